@@ -1,0 +1,139 @@
+"""Errors, and checks that look at a value only where it is concrete."""
+
+import functools
+import math
+import numbers
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import numpy as np
+from jax.typing import DTypeLike
+
+ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
+
+
+class DataError(ValueError):
+    """A series, table or setting that cannot be used."""
+
+
+class ModelFileError(ValueError):
+    """A file that cannot be opened as a model."""
+
+
+class NumericalError(ValueError):
+    """A computation that ended in NaN or infinity. Under a transformation the NaN is returned."""
+
+
+class PrecisionWarning(UserWarning):
+    """Data were rounded to a narrower type."""
+
+
+class DivergenceWarning(UserWarning):
+    """A forecast ran far outside the data that the model was fitted on."""
+
+
+def is_concrete(*trees: Any) -> bool:
+    """Whether every leaf has a value now, rather than being traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def default_float() -> np.dtype:
+    """float64 if JAX's flag allows it, else float32."""
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+@functools.cache
+def _warn_narrowed() -> None:
+    warnings.warn(
+        f"float64 data were rounded to float32, which shortens forecasts. Call {ENABLE_X64} "
+        "before building the model, or pass float32 data.",
+        PrecisionWarning,
+        stacklevel=2,
+    )
+
+
+def as_array(value: Any, name: str) -> Any:
+    """A real JAX or NumPy array. Host data stay on the host, where checks compile nothing."""
+    if np.ma.isMaskedArray(value):
+        value = value.astype(float).filled(np.nan)
+    if not is_concrete(value):
+        value = jax.numpy.asarray(value)
+    elif not isinstance(value, jax.Array):
+        try:
+            value = np.asarray(value)
+            if value.dtype.kind in "OSU":
+                value = value.astype(float)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if value.dtype.kind in "cmM":
+        raise DataError(f"{name} must hold real numbers, not {value.dtype}.")
+    return value
+
+
+def as_float(value: Any, name: str, dtype: DTypeLike | None = None) -> Any:
+    """`as_array` in the type of the computation, with one warning if that loses digits."""
+    value, dtype = as_array(value, name), np.dtype(dtype or default_float())
+    if value.dtype.kind == "f" and value.dtype.itemsize > dtype.itemsize and dtype.itemsize < 8:
+        _warn_narrowed()
+    return value if value.dtype == dtype else value.astype(dtype)
+
+
+def as_setting(
+    value: Any,
+    name: str,
+    dtype: DTypeLike,
+    *,
+    low: float = 0.0,
+    high: float = math.inf,
+    above: bool = False,
+    shape: tuple[int, ...] = (),
+) -> Any:
+    """A hyperparameter as an array of one fixed type, so that a new value compiles nothing.
+
+    It lies in `[low, high]`, or strictly `above` the lower end. One number fills `shape`.
+    """
+    array = as_array(value, name)
+    if array.shape not in ((), shape):
+        allowed = f"one number or have shape {shape}" if shape else "one number"
+        raise DataError(f"{name} must be {allowed}, not of shape {array.shape}.")
+    if not is_concrete(array):
+        return jax.numpy.broadcast_to(array.astype(dtype), shape)
+    array = np.asarray(array)
+    if not np.all(np.isfinite(array) & (array > low if above else array >= low) & (array <= high)):
+        interval = f"{'(' if above else '['}{low:g}, {high:g}{']' if high < math.inf else ')'}"
+        raise DataError(f"{name} must lie in {interval}, not be {value}.")
+    return np.broadcast_to(array, shape).astype(dtype)
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number that sets a shape or a loop's length."""
+    if not is_concrete(value):
+        raise DataError(f"{name} sets a shape, so it cannot be traced: make it a static argument.")
+    number = value.item() if getattr(value, "shape", None) == () else value
+    whole = isinstance(number, numbers.Real) and float(number).is_integer()
+    if not whole or number < least:
+        raise DataError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(number)
+
+
+def require_choice(value: Any, name: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_shape(value: Any, name: str, shape: tuple[int, ...]) -> None:
+    if value.shape != shape:
+        raise DataError(f"{name} must have shape {shape}, not {value.shape}.")
+
+
+def has_nonfinite(*trees: Any) -> bool:
+    """Whether concrete arrays hold NaN or infinity. Traced ones are not looked at."""
+    leaves = jax.tree.leaves(trees)
+    return is_concrete(leaves) and not all(np.isfinite(np.asarray(x)).all() for x in leaves)
+
+
+def require_finite(value: Any, name: str) -> None:
+    if has_nonfinite(value):
+        raise DataError(f"{name} must be finite, but holds NaN or infinity.")

@@ -1,0 +1,54 @@
+"""Every choice that depends on the device. Each changes the speed, and results only by rounding."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+
+import jax
+import threadpoolctl
+
+# From this width on, LAPACK's recursive QR beats the one JAX calls, and fills several cores.
+WIDE = 512
+
+
+def on_cpu() -> bool:
+    device = jax.config.jax_default_device or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
+
+
+def unroll() -> int:
+    """Steps in one loop iteration. An accelerator pays for each iteration's launch."""
+    return 1 if on_cpu() else 16
+
+
+def segments(length: int, width: int) -> int:
+    """Pieces into which a driven rollout is cut, to run side by side."""
+    pieces = min(length // 64, 2**20 // width)
+    return 1 if on_cpu() or pieces < 8 else pieces
+
+
+def chunk_rows(length: int, width: int, solver: str) -> int:
+    """States held at once in a fit: equal chunks, none larger than pays."""
+    if not on_cpu():
+        most = max(2**27 // width, 2 * width)
+    elif solver == "qr":
+        most = max(4096, 5 * width)  # each chunk factorises the triangle again
+    else:
+        most = 2048
+    return math.ceil(length / math.ceil(length / most))
+
+
+def search_batch(length: int, width: int) -> int:
+    """Settings that one `vmap` call evaluates."""
+    return 1 if on_cpu() else max(1, min(8, 2**28 // (length * width)))
+
+
+@contextlib.contextmanager
+def search_threads(width: int) -> Iterator[int]:
+    """How many such calls run at once. Small fits do best with a core each."""
+    if not on_cpu() or width >= WIDE:
+        yield 1
+        return
+    with threadpoolctl.threadpool_limits(1, user_api="blas"):
+        yield min(os.cpu_count() or 1, 8)

@@ -1,0 +1,17 @@
+"""Linear readouts, and the ridge regression that fits them."""
+
+from .linear import Linear
+from .regression import Design, accumulate, regress
+from .ridge import QR, SOLVERS, NormalEquations, Ridge, choose_solver
+
+__all__ = [
+    "QR",
+    "SOLVERS",
+    "Design",
+    "Linear",
+    "NormalEquations",
+    "Ridge",
+    "accumulate",
+    "choose_solver",
+    "regress",
+]

@@ -1,0 +1,138 @@
+"""Ridge regression from rows that arrive in chunks, in memory that does not grow with them."""
+
+import abc
+import math
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from .. import linalg
+from ..checks import is_concrete, require_choice
+from .linear import Linear
+
+
+class Ridge(eqx.Module):
+    """A summary of the rows so far, from which the solution for any ridge follows.
+
+    It minimises ‖targets − features W − c‖² + ridge ‖W‖², with c = 0 if there is no intercept.
+    A row is `[features, targets, 1]`, or all zeros if it is masked.
+    """
+
+    features: eqx.AbstractVar[int]
+    intercept: eqx.AbstractVar[bool]
+
+    @classmethod
+    @abc.abstractmethod
+    def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self: ...
+
+    @abc.abstractmethod
+    def update(self, rows: Float[Array, "rows width+1"]) -> Self: ...
+
+    @abc.abstractmethod
+    def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
+        """The number of rows, and the mean taken off them: zero without an intercept."""
+
+    @abc.abstractmethod
+    def factor(self, ridge: Array) -> tuple[Float[Array, "n n"], Float[Array, "n targets"]]:
+        """Upper triangular R with RᵀR = XᵀX + ridge, and R⁻ᵀXᵀY, for centred X and Y."""
+
+    def solve(self, ridge: Array) -> Linear:
+        return self.readout(*self.factor(ridge))
+
+    def readout(self, triangle: Array, projected: Array) -> Linear:
+        """The solution, from the result of `factor`."""
+        weights = solve_triangular(triangle, projected).T
+        mean, n = self.totals()[1], self.features
+        return Linear(weights, mean[n:] - linalg.matmul(weights, mean[:n]))
+
+
+class NormalEquations(Ridge):
+    """Sums of products, solved by Cholesky. Quick, but blind to a ridge below their rounding."""
+
+    gram: Float[Array, "width+1 width+1"]
+    features: int = eqx.field(static=True)
+    intercept: bool = eqx.field(static=True)
+
+    @classmethod
+    def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self:
+        return cls(jnp.zeros((features + targets + 1,) * 2, dtype), features, intercept)
+
+    def update(self, rows: Float[Array, "rows width+1"]) -> Self:
+        return type(self)(linalg.add_gram(self.gram, rows), self.features, self.intercept)
+
+    def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
+        count, sums = self.gram[-1, -1], self.gram[-1, :-1]
+        return count, sums / count if self.intercept else jnp.zeros_like(sums)
+
+    def factor(self, ridge: Array) -> tuple[Float[Array, "n n"], Float[Array, "n targets"]]:
+        (count, mean), n = self.totals(), self.features
+        centered = self.gram[:-1, :n] - jnp.outer(count * mean, mean[:n])
+        regular = centered[:n] + ridge * jnp.eye(n, dtype=centered.dtype)
+        lower = linalg.cholesky(regular)
+        return lower.T, solve_triangular(lower, centered[n:].T, lower=True)
+
+
+class QR(Ridge):
+    """The triangle of a QR factorisation. It resolves a ridge down to the square of rounding."""
+
+    triangle: Float[Array, "width width"]
+    count: Float[Array, ""]
+    mean: Float[Array, " width"]
+    features: int = eqx.field(static=True)
+    intercept: bool = eqx.field(static=True)
+
+    @classmethod
+    def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self:
+        zeros = jnp.zeros((features + targets,) * 2, dtype)
+        return cls(zeros, zeros[0, 0], zeros[0], features, intercept)
+
+    def update(self, rows: Float[Array, "rows width+1"]) -> Self:
+        values, mask = rows[:, :-1], rows[:, -1]
+        added = mask.sum()
+        count, mean = self.count + added, self.mean
+        if self.intercept:
+            # Centring first keeps the factorisation's rounding below that of the states themselves.
+            # One more row accounts for the step between the old mean and the chunk's.
+            own = linalg.matmul(mask, rows)[:-1] / jnp.maximum(added, 1)
+            share = added / jnp.maximum(count, 1)
+            step = lax.stop_gradient(jnp.sqrt(self.count * share)) * (own - mean)
+            values = jnp.concatenate([values - jnp.outer(mask, own), step[None]])
+            mean = mean + share * (own - mean)
+        triangle = linalg.extend_triangle(self.triangle, values)
+        return type(self)(triangle, count, mean, self.features, self.intercept)
+
+    def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
+        return self.count, self.mean
+
+    def factor(self, ridge: Array) -> tuple[Float[Array, "n n"], Float[Array, "n targets"]]:
+        n, limits = self.features, jnp.finfo(self.triangle.dtype)
+        # Below this floor the solution would be fitted to rounding errors.
+        floor = limits.eps**2 * jnp.sum(self.triangle[:, :n] ** 2) / n + limits.tiny / limits.eps
+        root = jnp.sqrt(jnp.maximum(ridge, lax.stop_gradient(floor)))
+        diagonal = jnp.where(jnp.arange(len(self.triangle)) < n, root, 1)
+        triangle = linalg.regularize_triangle(self.triangle, diagonal)
+        return triangle[:n, :n], triangle[:n, n:]
+
+
+SOLVERS: dict[str, type[Ridge]] = {"normal": NormalEquations, "qr": QR}
+
+
+def choose_solver(
+    solver: str, ridge: Any, rows: int, features: int, dtype: DTypeLike, bounded: bool
+) -> str:
+    """The named solver, or for `"auto"` the normal equations where they are safe and else QR.
+
+    With features in [−1, 1], rounding moves the Gram matrix by about eps · rows · √features in
+    norm. A ridge a hundred times that keeps predictions within 1% of the residual.
+    """
+    require_choice(solver, "solver", ("auto", *SOLVERS))
+    if solver != "auto":
+        return solver
+    safe = 100 * float(np.finfo(dtype).eps) * rows * math.sqrt(features)
+    return "normal" if bounded and is_concrete(ridge) and float(ridge) >= safe else "qr"

@@ -1,0 +1,81 @@
+"""What a reservoir is, and how it is driven."""
+
+import abc
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from .. import rollouts
+from ..checks import (
+    NumericalError,
+    as_float,
+    has_nonfinite,
+    require_finite,
+    require_shape,
+)
+from ..series import as_series
+
+
+class Reservoir(eqx.Module):
+    """A state of `size` numbers that each input of `inputs` channels moves on."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def inputs(self) -> int: ...
+
+    @property
+    @abc.abstractmethod
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def bounded(self) -> bool:
+        """Whether states are sure to stay within [−1, 1], which allows a quicker solver."""
+        return False
+
+    def initial_state(self) -> Float[Array, " size"]:
+        return jnp.zeros(self.size, self.dtype)
+
+    @abc.abstractmethod
+    def step(self, state: Float[Array, " size"], u: Float[Array, " inputs"]) -> Float[Array, " size"]:
+        """The state after one more input."""
+
+
+def drive(
+    reservoir: Reservoir,
+    inputs: Float[ArrayLike, "time channels"],
+    state: Float[ArrayLike, " size"] | None = None,
+) -> tuple[Float[Array, "time size"], Float[Array, " size"]]:
+    """The state after each input, and the last of them, from which to go on.
+
+    It starts from zero unless given a `state`. The inputs are not scaled, and may have no gaps.
+    """
+    dtype = reservoir.dtype
+    inputs = as_series(inputs, "inputs", channels=reservoir.inputs, dtype=dtype, gaps=False)
+    if state is not None:
+        state = as_float(state, "state", dtype)
+        require_shape(state, "state", (reservoir.size,))
+        require_finite(state, "state")
+    states, last = _drive(reservoir, inputs, state)
+    if has_nonfinite(last):
+        raise NumericalError(
+            "The reservoir's state overflowed. Lower its spectral radius, or use tanh."
+        )
+    return states, last
+
+
+@jax.jit
+def _drive(reservoir: Reservoir, inputs: Array, state: Array | None) -> tuple[Array, Array]:
+    def advance(state: Array, u: Array) -> tuple[Array, Array]:
+        state = reservoir.step(state, u)
+        return state, state
+
+    start = reservoir.initial_state() if state is None else state
+    last, states = rollouts.run_driven(advance, start, inputs)
+    return states, last

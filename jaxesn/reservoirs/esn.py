@@ -1,0 +1,244 @@
+"""The leaky echo state network."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from .. import linalg
+from ..checks import (
+    ENABLE_X64,
+    DataError,
+    as_count,
+    as_float,
+    as_setting,
+    default_float,
+    is_concrete,
+    require_choice,
+    require_finite,
+    require_shape,
+)
+from ..weights import Weights, draw, entries, from_matrix
+from .base import Reservoir
+
+
+class Activation(NamedTuple):
+    function: Callable[[Array], Array]
+    bounded: bool
+    lipschitz: float
+
+
+ACTIVATIONS = {
+    "tanh": Activation(jnp.tanh, True, 1.0),
+    "sigmoid": Activation(jax.nn.sigmoid, True, 0.25),
+    "sin": Activation(jnp.sin, True, 1.0),
+    "relu": Activation(jax.nn.relu, False, 1.0),
+    "identity": Activation(jax.nn.identity, False, 1.0),
+}
+
+
+class ESN(Reservoir):
+    """r ← (1 − leak) r + leak σ(A r + W_in u + b).
+
+    A is `spectral_radius * weights`, W_in is `input_weights * input_scale` and b is
+    `bias_scale * bias`. The hyperparameters stay apart from the matrices as array leaves, so `vmap`
+    and `grad` pass through them and a new value compiles nothing. Where a matrix is used as given,
+    `spectral_radius` is None.
+
+    Build one with `random` or `from_matrices`, and change it with `replace`.
+    """
+
+    weights: Weights
+    input_weights: Float[Array, "size inputs"]
+    bias: Float[Array, " size"]
+    spectral_radius: Float[Array, ""] | None
+    input_scale: Float[Array, " inputs"]
+    bias_scale: Float[Array, ""]
+    leak: Float[Array, ""]
+    activation: str | Callable[[Array], Array] = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        require_shape(self.input_weights, "input_weights", (self.size, self.inputs))
+        require_shape(self.bias, "bias", (self.size,))
+        require_shape(self.input_scale, "input_scale", (self.inputs,))
+        if not callable(self.activation):
+            require_choice(self.activation, "activation", ACTIVATIONS)
+
+    @classmethod
+    def random(
+        cls,
+        size: int,
+        inputs: int = 1,
+        *,
+        key: PRNGKeyArray,
+        degree: int = 6,
+        spectral_radius: ArrayLike | None = None,
+        input_scale: ArrayLike = 0.1,
+        bias_scale: ArrayLike = 1.0,
+        leak: ArrayLike = 1.0,
+        norm: ArrayLike | None = None,
+        topology: str = "diagonals",
+        distribution: str = "uniform",
+        activation: str | Callable[[Array], Array] = "tanh",
+        dtype: DTypeLike | None = None,
+    ) -> "ESN":
+        """Draw a network of `size` units for `inputs` channels.
+
+        Args:
+            key: The same key gives the same network.
+            degree: Entries in a row of a sparse A; their mean for `"erdos_renyi"`.
+            spectral_radius: Of A; 0.9 unless this or `norm` is given.
+            input_scale: Multiplies W_in: one number, or one for each channel.
+            bias_scale: Multiplies b.
+            leak: Share of the state that a step replaces, in (0, 1].
+            norm: Scale A to this 2-norm instead.
+            topology: `"diagonals"`, `"fixed_degree"`, `"erdos_renyi"`, `"dense"`, `"ring"` or
+                `"orthogonal"`.
+            distribution: Entries of A, W_in and b: `"uniform"` on [−1, 1], or `"gaussian"`.
+            activation: σ: `"tanh"`, `"sigmoid"`, `"sin"`, `"relu"`, `"identity"` or a function.
+            dtype: float32 or float64; by default as JAX's flag says.
+        """
+        size, inputs = as_count(size, "size"), as_count(inputs, "inputs")
+        degree, dtype = as_count(degree, "degree"), np.dtype(dtype or default_float())
+        if dtype not in (np.float32, default_float()):
+            raise DataError(f"dtype must be float32, or float64 after {ENABLE_X64}; not {dtype}.")
+        if not hasattr(key, "dtype"):
+            raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
+        # A concrete key is drawn from now, even inside `jit`, which keeps the host out of the program.
+        with jax.ensure_compile_time_eval():
+            key, input_weights, bias = _draw_inputs(key, size, inputs, distribution, dtype)
+            weights = draw(key, size, degree, topology, distribution, dtype)
+        one = np.ones((), dtype)
+        esn = cls(weights, input_weights, bias, one, np.ones(inputs, dtype), one, one, activation)
+        return esn.replace(
+            spectral_radius=0.9 if spectral_radius is None and norm is None else spectral_radius,
+            norm=norm,
+            input_scale=input_scale,
+            bias_scale=bias_scale,
+            leak=leak,
+        )
+
+    @classmethod
+    def from_matrices(
+        cls,
+        recurrent: Any,
+        input_weights: Float[ArrayLike, "size inputs"],
+        bias: Float[ArrayLike, " size"] | None = None,
+        leak: ArrayLike = 1.0,
+        *,
+        spectral_radius: ArrayLike | None = None,
+        norm: ArrayLike | None = None,
+        activation: str | Callable[[Array], Array] = "tanh",
+    ) -> "ESN":
+        """A network with the caller's own A (NumPy, JAX or SciPy sparse), W_in and b.
+
+        They are used as given, unless A is to be scaled to a `spectral_radius` or a 2-`norm`.
+        """
+        weights = from_matrix(recurrent)
+        dtype = weights.values.dtype
+        if hasattr(input_weights, "toarray"):
+            input_weights = input_weights.toarray()
+        columns = as_float(input_weights, "input_weights", dtype)
+        columns = columns.reshape(-1, 1) if columns.ndim < 2 else columns
+        offsets = as_float(np.zeros(weights.size, dtype) if bias is None else bias, "bias", dtype)
+        require_finite(columns, "input_weights")
+        require_finite(offsets, "bias")
+        one, ones = np.ones((), dtype), np.ones(columns.shape[-1], dtype)
+        esn = cls(weights, columns, offsets, None, ones, one, one, activation)
+        return esn.replace(spectral_radius=spectral_radius, norm=norm, leak=leak)
+
+    def replace(
+        self,
+        *,
+        spectral_radius: ArrayLike | None = None,
+        norm: ArrayLike | None = None,
+        input_scale: ArrayLike | None = None,
+        bias_scale: ArrayLike | None = None,
+        leak: ArrayLike | None = None,
+    ) -> "ESN":
+        """The same draw with other hyperparameters."""
+        if spectral_radius is not None and norm is not None:
+            raise DataError("Give spectral_radius or norm, not both: each sets the size of A.")
+        dtype = self.dtype
+        changes: dict[str, Any] = {}
+        if spectral_radius is not None:
+            changes["spectral_radius"] = as_setting(spectral_radius, "spectral_radius", dtype)
+            if self.spectral_radius is None:
+                radius = _nonzero(self.weights.spectral_radius(), "spectral radius")
+                changes["weights"] = self.weights.divided_by(radius)
+        if norm is not None:
+            wanted, present = as_setting(norm, "norm", dtype), _nonzero(self.weights.norm(), "norm")
+            if self.spectral_radius is None:
+                changes["weights"] = eqx.tree_at(
+                    lambda w: w.values, self.weights, replace_fn=lambda v: v * (wanted / present)
+                )
+            else:
+                changes["spectral_radius"] = wanted / present
+        if input_scale is not None:
+            shape = (self.inputs,)
+            changes["input_scale"] = as_setting(input_scale, "input_scale", dtype, shape=shape)
+        if bias_scale is not None:
+            changes["bias_scale"] = as_setting(bias_scale, "bias_scale", dtype)
+        if leak is not None:
+            changes["leak"] = as_setting(leak, "leak", dtype, high=1, above=True)
+        return jax.tree.map(jnp.asarray, dataclasses.replace(self, **changes))
+
+    @property
+    def size(self) -> int:
+        return self.weights.size
+
+    @property
+    def inputs(self) -> int:
+        return self.input_weights.shape[-1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.bias.dtype
+
+    @property
+    def bounded(self) -> bool:
+        return isinstance(self.activation, str) and ACTIVATIONS[self.activation].bounded
+
+    def matrices(
+        self,
+    ) -> tuple[Float[Array, "size size"], Float[Array, "size inputs"], Float[Array, " size"]]:
+        """A, W_in and b as dense arrays, with their scales applied."""
+        return (
+            self._scaled(self.weights.as_matrix()),
+            self.input_weights * self.input_scale[None],
+            self.bias_scale * self.bias,
+        )
+
+    def step(self, state: Float[Array, " size"], u: Float[Array, " inputs"]) -> Float[Array, " size"]:
+        sigma = self.activation
+        sigma = ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma
+        total = (
+            self._scaled(self.weights.mv(state))
+            + linalg.combine(self.input_weights.T, self.input_scale * u)
+            + self.bias_scale * self.bias
+        )
+        return (1 - self.leak) * state + self.leak * sigma(total)
+
+    def _scaled(self, x: Array) -> Array:
+        return x if self.spectral_radius is None else self.spectral_radius * x
+
+
+@eqx.filter_jit
+def _draw_inputs(
+    key: PRNGKeyArray, size: int, inputs: int, distribution: str, dtype: DTypeLike
+) -> tuple[PRNGKeyArray, Array, Array]:
+    rest, key = jax.random.split(key)
+    drawn = entries(key, (size, inputs + 1), distribution, dtype)
+    return rest, drawn[:, 1:], drawn[:, 0]
+
+
+def _nonzero(measured: Any, name: str) -> Any:
+    if is_concrete(measured) and measured == 0:
+        raise DataError(f"The recurrent matrix has a {name} of zero, so it cannot be scaled to one.")
+    return measured

@@ -1,0 +1,7 @@
+"""From a reservoir and a series to a forecaster, and running it."""
+
+from .fitting import fit
+from .forecaster import Forecaster
+from .forecasting import forecast, synchronize
+
+__all__ = ["Forecaster", "fit", "forecast", "synchronize"]

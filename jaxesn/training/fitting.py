@@ -1,0 +1,119 @@
+"""Fitting a forecaster."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from ..checks import NumericalError, as_count, as_setting, has_nonfinite, is_concrete
+from ..readouts import choose_solver, regress
+from ..reservoirs import Reservoir
+from ..series import as_series_list, may_have_gaps
+from .forecaster import Forecaster
+from .forecasting import synchronize
+from .samples import NextSample, join, prepare
+
+
+def fit(
+    reservoir: Reservoir,
+    series: Any,
+    *,
+    ridge: ArrayLike = 1e-6,
+    washout: int | None = None,
+    dt: ArrayLike = 1.0,
+    noise: ArrayLike = 0.0,
+    key: PRNGKeyArray | None = None,
+    increment: bool = False,
+    standardize: bool = True,
+    intercept: bool = True,
+    solver: str = "auto",
+    chunk: int | None = None,
+) -> tuple[Forecaster, Float[Array, " dim"]]:
+    """Fit a readout that predicts each sample from the ones before it.
+
+    Args:
+        series: `(time, channels)`, or a list of such series of any lengths, each of which starts
+            from a fresh state. NaN is a gap: it is bridged as an input and masked as a target.
+        ridge: Weight of ‖W‖² against the sum of squared errors (λ in Hart, Hook and Dawes).
+        washout: States left out at the start of each series: by default a fifth of the shortest,
+            and at most 200.
+        dt: Time between samples.
+        noise: Standard deviation of Gaussian noise added to the inputs, in units of each
+            channel's own. It teaches the model to return to the attractor.
+        key: For the noise; a fixed one by default.
+        increment: Fit the change from one sample to the next.
+        standardize: Give the reservoir inputs of zero mean and unit variance.
+        intercept: Fit a constant term, which the ridge does not penalise.
+        solver: `"qr"`, `"normal"`, or `"auto"`: normal equations where they are safe, else QR.
+        chunk: States held in memory at once; by default as suits the device.
+
+    Returns:
+        The model, and its state after the last sample (of the last series).
+    """
+    dtype = reservoir.dtype
+    items = as_series_list(series, channels=reservoir.inputs, dtype=dtype)
+    if washout is None:
+        washout = min(200, min(map(len, items)) // 5)
+    washout = as_count(washout, "washout", 0)
+    values, position = join(items, washout)
+    penalty, jitter = as_setting(ridge, "ridge", dtype), as_setting(noise, "noise", dtype)
+    noisy, gaps = not is_concrete(jitter) or bool(jitter > 0), may_have_gaps(values)
+    model, state = _fit(
+        reservoir,
+        values,
+        position,
+        np.int32(washout),
+        penalty,
+        jitter if noisy else None,
+        key if noisy else None,
+        as_setting(dt, "dt", dtype, above=True),
+        solver=choose_solver(solver, penalty, len(values), reservoir.size, dtype, reservoir.bounded),
+        chunk=None if chunk is None else as_count(chunk, "chunk"),
+        increment=bool(increment),
+        standardize=bool(standardize),
+        intercept=bool(intercept),
+        gaps=gaps,
+    )
+    if has_nonfinite(model.readout):
+        cure = "Use solver='qr' or a larger ridge" if solver == "normal" else "Use tanh, or lower the spectral radius and the inputs"
+        raise NumericalError(f"The fit ended in NaN or infinity. {cure}.")
+    if noisy or (gaps and is_concrete(values)):
+        state = synchronize(model, items[-1])
+    elif gaps:
+        state = jax.lax.cond(
+            jnp.isnan(items[-1]).any(), lambda: synchronize(model, items[-1]), lambda: state
+        )
+    return model, state
+
+
+@functools.partial(
+    jax.jit, static_argnames=("solver", "chunk", "increment", "standardize", "intercept", "gaps")
+)
+def _fit(
+    reservoir: Reservoir,
+    values: Array,
+    position: Array,
+    washout: Array,
+    ridge: Array,
+    noise: Array | None,
+    key: PRNGKeyArray | None,
+    dt: Array,
+    *,
+    solver: str,
+    chunk: int | None,
+    increment: bool,
+    standardize: bool,
+    intercept: bool,
+    gaps: bool,
+) -> tuple[Forecaster, Array]:
+    samples = prepare(values, position, washout, standardize=standardize, gaps=gaps)
+    carry = jnp.ones_like(dt) if increment else None
+    design = NextSample.of(
+        reservoir, samples, carry=carry, noise=noise, key=key, solver=solver, chunk=chunk
+    )
+    readout, last = regress(design, ridge, solver=solver, intercept=intercept)
+    model = samples.forecaster(reservoir, readout, carry, dt)
+    return model, model.join((last, samples.inputs[-1]))

@@ -1,0 +1,17 @@
+"""Recurrent weights: how they are stored, drawn and scaled."""
+
+from .draw import DISTRIBUTIONS, TOPOLOGIES, draw, entries
+from .storage import Dense, Diagonals, SparseRows, Weights, from_matrix, pad_to_common_width
+
+__all__ = [
+    "DISTRIBUTIONS",
+    "TOPOLOGIES",
+    "Dense",
+    "Diagonals",
+    "SparseRows",
+    "Weights",
+    "draw",
+    "entries",
+    "from_matrix",
+    "pad_to_common_width",
+]
