@@ -137,3 +137,13 @@ def has_nonfinite(*trees: Any) -> bool:
 def require_finite(value: Any, name: str) -> None:
     if has_nonfinite(value):
         raise DataError(f"{name} must be finite, but holds NaN or infinity.")
+
+
+def to_device(tree: Any) -> Any:
+    """The tree with its NumPy leaves as JAX arrays. Unlike `jnp.asarray`, this compiles nothing."""
+
+    def move(leaf: Any) -> Any:
+        return jax.device_put(np.array(leaf, order="C")) if isinstance(leaf, np.ndarray | np.generic) else leaf
+
+    with jax.core.eval_context():
+        return jax.tree.map(move, tree)

@@ -3,13 +3,11 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import threadpoolctl
-
-# From this width on, LAPACK's recursive QR beats the one JAX calls, and fills several cores.
-WIDE = 512
 
 
 def on_cpu() -> bool:
@@ -39,6 +37,15 @@ def chunk_rows(length: int, width: int, solver: str) -> int:
     return math.ceil(length / math.ceil(length / most))
 
 
+def map_over(function: Callable[[Any], Any], items: Any) -> Any:
+    """`vmap` on an accelerator, a loop on a CPU.
+
+    The loop stays in the cache. It also avoids jaxlib's batched LAPACK calls, which wait on XLA's
+    thread pool from inside it, and so deadlock when as many run at once as there are cores.
+    """
+    return jax.lax.map(function, items) if on_cpu() else jax.vmap(function)(items)
+
+
 def search_batch(length: int, width: int) -> int:
     """Settings that one `vmap` call evaluates."""
     return 1 if on_cpu() else max(1, min(8, 2**28 // (length * width)))
@@ -47,7 +54,7 @@ def search_batch(length: int, width: int) -> int:
 @contextlib.contextmanager
 def search_threads(width: int) -> Iterator[int]:
     """How many such calls run at once. Small fits do best with a core each."""
-    if not on_cpu() or width >= WIDE:
+    if not on_cpu() or width > 2000:
         yield 1
         return
     with threadpoolctl.threadpool_limits(1, user_api="blas"):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .host import with_cpu_kernel
+from ..host import with_cpu_kernel
 
 matmul = functools.partial(jnp.matmul, precision="highest")
 

@@ -1,58 +1,71 @@
 """Triangular factors: Cholesky's, and that of a QR factorisation as its rows arrive."""
 
+import ctypes
+import functools
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .. import devices
-from .host import with_cpu_kernel
+from ..host import with_cpu_kernel
 
 
-def _geqrt(columns: np.ndarray) -> None:
-    from scipy.linalg import get_lapack_funcs
+@functools.cache
+def _routine(name: str) -> Callable[..., None]:
+    """One of SciPy's LAPACK routines. Its Python wrappers keep the GIL, which would stall a search."""
+    from scipy import LowLevelCallable
+    from scipy.linalg import cython_lapack
 
-    get_lapack_funcs("geqrt", dtype=columns.dtype)(96, columns.T, overwrite_a=True)
-
-
-def _factor_padded(columns: Float[Array, "n k"]) -> Float[Array, "n k"]:
-    triangle = jnp.linalg.qr(columns.T, mode="r")
-    return jnp.pad(triangle.T, ((0, 0), (0, columns.shape[1] - len(columns))))
-
-
-_factor_wide = with_cpu_kernel(_factor_padded, _geqrt)
+    exported = LowLevelCallable.from_cython(cython_lapack, name)
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    pointer = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return ctypes.CFUNCTYPE(None)(pointer(exported.function, exported.signature.encode()))
 
 
-def extend_triangle(
-    triangle: Float[Array, "n n"], rows: Float[Array, "k n"]
-) -> Float[Array, "n n"]:
-    """The upper triangle of the QR factorisation of `triangle` stacked on `rows`."""
-    stacked, width = jnp.concatenate([triangle, rows]), len(triangle)
-    if width < devices.WIDE:
-        return jnp.linalg.qr(stacked, mode="r")
-    return jnp.triu(_factor_wide(stacked.T)[:, :width].T)
+def _lapack(name: str, dtype: np.dtype, *arguments: int | np.ndarray) -> None:
+    """Call with whole numbers and Fortran-ordered arrays. Bad shapes are the only failure."""
+    arrays = [np.asarray(x, np.intc) if isinstance(x, int) else x for x in (*arguments, 0)]
+    prefix = {"float32": "s", "float64": "d"}[dtype.name]
+    _routine(prefix + name)(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
 
 
-def _regularize(lower: Float[Array, "n n"], diagonal: Float[Array, " n"]) -> Float[Array, "n n"]:
-    return extend_triangle(lower.T, jnp.diag(diagonal)).T
+def _extend(triangle: Float[Array, "n n"], rows: Float[Array, "k n"]) -> Float[Array, "n n"]:
+    return jnp.linalg.qr(jnp.concatenate([triangle, rows]), mode="r")
 
 
-def _tpqrt(lower: np.ndarray, diagonal: np.ndarray) -> None:
-    from scipy.linalg import get_lapack_funcs
+def _geqrt(triangle: np.ndarray, rows: np.ndarray) -> None:
+    """LAPACK's recursive QR, which unlike the one JAX calls stays quick on tall matrices."""
+    n = len(triangle)
+    parts = [triangle, rows] if len(rows) < n or triangle.any() else [rows]
+    height, block = sum(map(len, parts)), min(n, 32 if n < 600 else 64 if n < 1500 else 128)
+    stacked = np.empty((height, n), rows.dtype, order="F")
+    for target, source in zip(np.split(stacked, [len(parts[0])]), parts, strict=False):
+        for k in range(0, len(source), 128):  # a transpose in strips stays in the cache
+            target[k : k + 128] = source[k : k + 128]
+    reflectors, work = np.empty((2, block * n), rows.dtype)
+    _lapack("geqrt", rows.dtype, height, n, block, stacked, height, reflectors, block, work)
+    triangle[:] = np.triu(stacked[:n])
 
-    width = len(lower)
-    get_lapack_funcs("tpqrt", dtype=lower.dtype)(
-        width, min(width, 32), lower.T, np.diag(diagonal).T, overwrite_a=True, overwrite_b=True
-    )
+
+extend_triangle = with_cpu_kernel(_extend, _geqrt)
+"""The upper triangle of the QR factorisation of `triangle` stacked on `rows`."""
 
 
-_regularize_lower = with_cpu_kernel(_regularize, _tpqrt)
+def _regularize(triangle: Float[Array, "n n"], diagonal: Float[Array, " n"]) -> Float[Array, "n n"]:
+    return _extend(triangle, jnp.diag(diagonal))
 
 
-def regularize_triangle(
-    triangle: Float[Array, "n n"], diagonal: Float[Array, " n"]
-) -> Float[Array, "n n"]:
-    """`extend_triangle` by a diagonal matrix, at a fifth of the cost on a CPU."""
-    return _regularize_lower(triangle.T, diagonal).T
+def _tpqrt(triangle: np.ndarray, diagonal: np.ndarray) -> None:
+    n, top, bottom = len(triangle), np.asfortranarray(triangle), np.diag(diagonal)
+    block = min(n, 32)
+    reflectors, work = np.empty((2, block * n), top.dtype)
+    _lapack("tpqrt", top.dtype, n, n, n, block, top, n, bottom, n, reflectors, block, work)
+    triangle[:] = top
+
+
+regularize_triangle = with_cpu_kernel(_regularize, _tpqrt)
+"""`extend_triangle` by a diagonal matrix, at a fifth of the cost on a CPU."""
 
 
 def _cholesky(lower: Float[Array, "n n"]) -> Float[Array, "n n"]:

@@ -1,5 +1,6 @@
 """The leaky echo state network."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,8 +24,9 @@ from ..checks import (
     require_choice,
     require_finite,
     require_shape,
+    to_device,
 )
-from ..weights import Weights, draw, entries, from_matrix
+from ..weights import Weights, draw, from_matrix
 from .base import Reservoir
 
 
@@ -46,7 +48,7 @@ ACTIVATIONS = {
 class ESN(Reservoir):
     """r ← (1 − leak) r + leak σ(A r + W_in u + b).
 
-    A is `spectral_radius * weights`, W_in is `input_weights * input_scale` and b is
+    A is `spectral_radius * weights`, W_in is `input_rows.T * input_scale` and b is
     `bias_scale * bias`. The hyperparameters stay apart from the matrices as array leaves, so `vmap`
     and `grad` pass through them and a new value compiles nothing. Where a matrix is used as given,
     `spectral_radius` is None.
@@ -55,7 +57,7 @@ class ESN(Reservoir):
     """
 
     weights: Weights
-    input_weights: Float[Array, "size inputs"]
+    input_rows: Float[Array, "inputs size"]
     bias: Float[Array, " size"]
     spectral_radius: Float[Array, ""] | None
     input_scale: Float[Array, " inputs"]
@@ -64,9 +66,12 @@ class ESN(Reservoir):
     activation: str | Callable[[Array], Array] = eqx.field(static=True)
 
     def __check_init__(self) -> None:
-        require_shape(self.input_weights, "input_weights", (self.size, self.inputs))
+        require_shape(self.input_rows.T, "input_weights", (self.size, self.inputs))
         require_shape(self.bias, "bias", (self.size,))
         require_shape(self.input_scale, "input_scale", (self.inputs,))
+        for name in ("spectral_radius", "bias_scale", "leak"):
+            if getattr(self, name) is not None:
+                require_shape(getattr(self, name), name, ())
         if not callable(self.activation):
             require_choice(self.activation, "activation", ACTIVATIONS)
 
@@ -110,12 +115,11 @@ class ESN(Reservoir):
             raise DataError(f"dtype must be float32, or float64 after {ENABLE_X64}; not {dtype}.")
         if not hasattr(key, "dtype"):
             raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
-        # A concrete key is drawn from now, even inside `jit`, which keeps the host out of the program.
-        with jax.ensure_compile_time_eval():
-            key, input_weights, bias = _draw_inputs(key, size, inputs, distribution, dtype)
-            weights = draw(key, size, degree, topology, distribution, dtype)
-        one = np.ones((), dtype)
-        esn = cls(weights, input_weights, bias, one, np.ones(inputs, dtype), one, one, activation)
+        # A concrete key is drawn from at once, even inside `jit`, so the program never calls the host.
+        with jax.core.eval_context() if is_concrete(key) else contextlib.nullcontext():
+            weights, rest = draw(key, size, inputs + 1, degree, topology, distribution, dtype)
+        one, ones = np.ones((), dtype), np.ones(inputs, dtype)
+        esn = cls(weights, rest[1:], rest[0], one, ones, one, one, activation)
         return esn.replace(
             spectral_radius=0.9 if spectral_radius is None and norm is None else spectral_radius,
             norm=norm,
@@ -150,7 +154,7 @@ class ESN(Reservoir):
         require_finite(columns, "input_weights")
         require_finite(offsets, "bias")
         one, ones = np.ones((), dtype), np.ones(columns.shape[-1], dtype)
-        esn = cls(weights, columns, offsets, None, ones, one, one, activation)
+        esn = cls(weights, columns.T, offsets, None, ones, one, one, activation)
         return esn.replace(spectral_radius=spectral_radius, norm=norm, leak=leak)
 
     def replace(
@@ -187,7 +191,7 @@ class ESN(Reservoir):
             changes["bias_scale"] = as_setting(bias_scale, "bias_scale", dtype)
         if leak is not None:
             changes["leak"] = as_setting(leak, "leak", dtype, high=1, above=True)
-        return jax.tree.map(jnp.asarray, dataclasses.replace(self, **changes))
+        return to_device(dataclasses.replace(self, **changes))
 
     @property
     def size(self) -> int:
@@ -195,7 +199,7 @@ class ESN(Reservoir):
 
     @property
     def inputs(self) -> int:
-        return self.input_weights.shape[-1]
+        return self.input_rows.shape[-2]
 
     @property
     def dtype(self) -> np.dtype:
@@ -211,7 +215,7 @@ class ESN(Reservoir):
         """A, W_in and b as dense arrays, with their scales applied."""
         return (
             self._scaled(self.weights.as_matrix()),
-            self.input_weights * self.input_scale[None],
+            self.input_rows.T * self.input_scale[None],
             self.bias_scale * self.bias,
         )
 
@@ -220,22 +224,13 @@ class ESN(Reservoir):
         sigma = ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma
         total = (
             self._scaled(self.weights.mv(state))
-            + linalg.combine(self.input_weights.T, self.input_scale * u)
+            + linalg.combine(self.input_rows, self.input_scale * u)
             + self.bias_scale * self.bias
         )
         return (1 - self.leak) * state + self.leak * sigma(total)
 
     def _scaled(self, x: Array) -> Array:
         return x if self.spectral_radius is None else self.spectral_radius * x
-
-
-@eqx.filter_jit
-def _draw_inputs(
-    key: PRNGKeyArray, size: int, inputs: int, distribution: str, dtype: DTypeLike
-) -> tuple[PRNGKeyArray, Array, Array]:
-    rest, key = jax.random.split(key)
-    drawn = entries(key, (size, inputs + 1), distribution, dtype)
-    return rest, drawn[:, 1:], drawn[:, 0]
 
 
 def _nonzero(measured: Any, name: str) -> Any:

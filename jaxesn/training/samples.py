@@ -91,8 +91,8 @@ def _clear_of_gaps(usable: Array, missing: Array, washout: Any) -> Array:
 class _Rows(NamedTuple):
     inputs: Array
     targets: Array
-    first: Array
-    usable: Array
+    restart: Array
+    weight: Array
 
 
 class NextSample(Design):
@@ -124,11 +124,13 @@ class NextSample(Design):
         chunk = min(chunk or devices.chunk_rows(length, reservoir.size, solver), length)
 
         def cut(array: Array) -> Array:
-            # Padding goes in front, where the first series' reset undoes it.
+            # Padding goes in front, as rows of no weight that restart the reservoir.
             padding = [(-length % chunk, 0)] + [(0, 0)] * (array.ndim - 1)
-            return jnp.pad(array, padding).reshape(-1, chunk, *array.shape[1:])
+            padded = jnp.pad(array, padding, constant_values=array.dtype == bool)
+            return padded.reshape(-1, chunk, *array.shape[1:])
 
-        rows = _Rows(inputs, targets, samples.first, samples.usable)
+        restart = jnp.append(samples.first[1:], False)
+        rows = _Rows(inputs, targets, restart, samples.usable.astype(inputs.dtype))
         return cls(reservoir, jax.tree.map(cut, rows))
 
     @property
@@ -139,10 +141,11 @@ class NextSample(Design):
         return self.reservoir.initial_state()
 
     def rows(self, state: Array, chunk: _Rows) -> tuple[Array, Array]:
-        def advance(state: Array, item: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
-            u, tail, first, usable = item
-            state = self.reservoir.step(jnp.where(first, self.initial_state(), state), u)
-            return state, jnp.where(usable, jnp.concatenate([state, tail]), 0)
+        def advance(state: Array, item: _Rows) -> tuple[Array, Array]:
+            state = self.reservoir.step(state, item.inputs)
+            return jnp.where(item.restart, self.initial_state(), state), item.weight * state
 
         tails = jnp.pad(chunk.targets, ((0, 0), (0, 1)), constant_values=1)
-        return rollouts.run_driven(advance, state, (chunk.inputs, tails, chunk.first, chunk.usable))
+        last, rows = rollouts.run_driven(advance, state, chunk, spare=tails.shape[1])
+        assert rows is not None
+        return last, rows.at[:, self.reservoir.size :].set(chunk.weight[:, None] * tails)

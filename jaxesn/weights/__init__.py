@@ -1,6 +1,6 @@
 """Recurrent weights: how they are stored, drawn and scaled."""
 
-from .draw import DISTRIBUTIONS, TOPOLOGIES, draw, entries
+from .draw import DISTRIBUTIONS, TOPOLOGIES, draw
 from .storage import Dense, Diagonals, SparseRows, Weights, from_matrix, pad_to_common_width
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "SparseRows",
     "Weights",
     "draw",
-    "entries",
     "from_matrix",
     "pad_to_common_width",
 ]

@@ -2,6 +2,7 @@
 
 import functools
 import random
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,37 +18,48 @@ DISTRIBUTIONS = ("uniform", "gaussian")
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def entries(
-    key: PRNGKeyArray, shape: tuple[int, ...], distribution: str, dtype: DTypeLike
-) -> Float[Array, "..."]:
-    """Independent entries, uniform on [−1, 1] or standard Gaussian."""
-    require_choice(distribution, "distribution", DISTRIBUTIONS)
+def _entries(key: PRNGKeyArray, shape: tuple[int, int], distribution: str, dtype: DTypeLike) -> Array:
+    count = shape[0] * shape[1]  # a flat draw compiles in half the time
     if distribution == "gaussian":
-        return jax.random.normal(key, shape, dtype)
-    return jax.random.uniform(key, shape, dtype, -1, 1)
+        return jax.random.normal(key, (count,), dtype).reshape(shape)
+    return jax.random.uniform(key, (count,), dtype, -1, 1).reshape(shape)
 
 
 def draw(
-    key: PRNGKeyArray, size: int, degree: int, topology: str, distribution: str, dtype: DTypeLike
-) -> Weights:
-    """A random matrix of spectral radius one, with `degree` entries a row if it is sparse."""
+    key: PRNGKeyArray,
+    size: int,
+    vectors: int,
+    degree: int,
+    topology: str,
+    distribution: str,
+    dtype: DTypeLike,
+) -> tuple[Weights, Float[Array, "vectors size"]]:
+    """A random matrix of spectral radius one, and further random `vectors` of its size.
+
+    Entries are uniform on [−1, 1] or standard Gaussian; a sparse matrix has `degree` in a row.
+    """
     require_choice(topology, "topology", TOPOLOGIES)
+    require_choice(distribution, "distribution", DISTRIBUTIONS)
     degree = min(degree, size)
-    if topology == "ring":
-        return Diagonals(jnp.ones((1, size), dtype), (size - 1,))
-    if topology == "orthogonal":
-        return Dense(jax.random.orthogonal(key, size, dtype=dtype))
-    if topology == "erdos_renyi":
-        return _erdos_renyi(key, size, degree, distribution, dtype)
-    values = entries(key, (size if topology == "dense" else degree, size), distribution, dtype)
+    rows = {"dense": size, "fixed_degree": degree, "diagonals": degree}.get(topology, 0)
+    drawn: Any = _entries(key, (vectors + rows, size), distribution, dtype)
+    drawn = np.asarray(drawn) if is_concrete(drawn) else drawn  # slicing on the host compiles nothing
+    rest, values = drawn[:vectors], drawn[vectors:]
     weights: Weights
-    if topology == "dense":
-        weights = Dense(values)
-    elif topology == "fixed_degree":
-        weights = SparseRows(values, _distinct_columns(key, size, degree))
-    else:
-        weights = Diagonals(values, _offsets(size, degree))
-    return weights.divided_by(weights.spectral_radius())
+    match topology:
+        case "ring":
+            return Diagonals(jnp.ones((1, size), dtype), (size - 1,)), rest
+        case "orthogonal":
+            return Dense(jax.random.orthogonal(jax.random.fold_in(key, 1), size, dtype=dtype)), rest
+        case "erdos_renyi":
+            return _erdos_renyi(key, size, degree, distribution, dtype), rest
+        case "dense":
+            weights = Dense(values)
+        case "fixed_degree":
+            weights = SparseRows(values, _distinct_columns(key, size, degree))
+        case _:
+            weights = Diagonals(values, _offsets(size, degree))
+    return weights.divided_by(weights.spectral_radius()), rest
 
 
 def _offsets(size: int, degree: int) -> tuple[int, ...]:

@@ -1,0 +1,106 @@
+"""The `jaxesn` command. JAX is imported only once a command runs, so that help is quick."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="From a measured series to a tuned echo state network and its forecasts.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A CSV, text or .npy file with time down the rows; - for stdin.")
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `jaxesn fit`.")]
+Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 256]")]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("jaxesn-demo"),
+    trials: Trials = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn the Lorenz system from its x coordinate alone, forecast it and draw it."""
+    _start_jax()
+    from .demo import run
+
+    run(out, trials, seed)
+
+
+@app.command()
+def fit(
+    data: Data,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    columns: Annotated[str | None, Option(metavar="A,B", help="Channels, by name or number.")] = None,
+    dt: Annotated[float | None, Option(help="Time between rows; overrides a time column.")] = None,
+    size: Annotated[int, Option(min=1, help="Units in the network.")] = 300,
+    trials: Trials = None,
+    seed: Seed = 0,
+) -> None:
+    """Tune a network on DATA and save it."""
+    _start_jax()
+    from . import commands
+
+    commands.fit(data, out, None if columns is None else columns.split(","), dt, size, trials, seed)
+
+
+@app.command()
+def forecast(
+    model: Model,
+    steps: Annotated[int, Option(min=1, max=10**8, help="Samples to forecast.")],
+    recent: Annotated[
+        str | None,
+        Option("--from", metavar="DATA", help="Go on from these data, not the training data."),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write here, not to standard output.")
+    ] = None,
+) -> None:
+    """Forecast with a saved model, as CSV."""
+    _start_jax()
+    from . import commands
+
+    commands.forecast(model, steps, recent, out)
+
+
+def _start_jax() -> None:
+    import jax
+    import platformdirs
+
+    jax.config.update("jax_enable_x64", True)
+    cache = platformdirs.user_cache_path("jaxesn")
+    if jax.config.jax_compilation_cache_dir is None and os.access(cache.parent, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _show_warning(message: object, *_where: Any, **_more: Any) -> None:
+    _say("warning", message)
+
+
+def main() -> None:
+    """Run a command. Bad input ends it with one line on standard error."""
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="jaxesn")
+    except OSError as error:
+        _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)
+    except (ValueError, MemoryError) as error:
+        _say("error", error)
+        sys.exit(1)

@@ -1,0 +1,109 @@
+"""What `jaxesn fit` and `jaxesn forecast` do."""
+
+import dataclasses
+import io
+import math
+import os
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from .. import training
+from ..atomic import replacing
+from ..checks import DataError, as_setting
+from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
+from ..search import Found, autofit
+from ..training import Forecaster
+
+
+def fit(
+    data: str,
+    out: Path,
+    columns: list[str] | None,
+    dt: float | None,
+    size: int,
+    trials: int | None,
+    seed: int,
+) -> None:
+    if dt is not None:
+        as_setting(dt, "--dt", float, above=True)
+    check_output(out, data)
+    table = read_table(data, columns, dt)
+    print(_describe(table), flush=True)
+    found = autofit(
+        table.values, dt=table.timeline.step, size=size, key=jax.random.key(seed), trials=trials
+    )
+    save_found(out, found, table)
+    print(f"{found}\nSaved {out}")
+
+
+def save_found(out: Path, found: Found, table: Table) -> None:
+    metadata = {
+        "names": table.names,
+        "timeline": dataclasses.asdict(table.timeline),
+        "timed": table.time_column is not None,
+        "washout": found.washout,
+    }
+    save(out, found.model, found.state, metadata)
+
+
+def forecast(path: Path, steps: int, recent: str | None, out: Path | None) -> None:
+    if out is not None:
+        check_output(out, path, recent)
+    (model, state), metadata = load(path), load_metadata(path)
+    names = metadata.get("names") or [str(k + 1) for k in range(model.channels)]
+    timeline = Timeline("time", "number", 0.0, float(model.dt))
+    if "timeline" in metadata:
+        timeline = Timeline(**metadata["timeline"])
+    if recent is not None:
+        table = read_for_model(recent, model, metadata)
+        state, timeline = training.synchronize(model, table.values), table.timeline
+    if state.ndim != 1:
+        raise DataError(f"{path} holds several states. Give the data to go on from with --from.")
+    values = np.asarray(training.forecast(model, state, steps)[0])
+    if out is None:
+        write_table(sys.stdout, values, names, timeline)
+        return
+    with replacing(out) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+        write_table(text, values, names, timeline)
+        text.detach()
+
+
+def read_for_model(data: str, model: Forecaster, metadata: dict) -> Table:
+    """The model's own channels from a file, refused unless they are sampled as it expects."""
+    names, dt = metadata.get("names"), float(model.dt)
+    timed = metadata.get("timed", True)
+    table = read_table(data, names, None if timed else dt, by_place=True)
+    if table.time_column is None:
+        table = dataclasses.replace(table, timeline=Timeline.counting(len(table.values), dt))
+    if len(table.names) != model.channels:
+        raise DataError(f"{data} has {len(table.names)} channels, and the model {model.channels}.")
+    if len(table.values) < (washout := metadata.get("washout", 1)):
+        raise DataError(f"{data} has {len(table.values)} rows, and the model needs {washout}.")
+    if not math.isclose(table.timeline.step, dt, rel_tol=0.01):
+        raise DataError(f"{data} has a time step of {table.timeline.step:g}, and the model {dt:g}.")
+    return table
+
+
+def check_output(out: Path, *inputs: Path | str | None) -> None:
+    """Refuse now, rather than after the work, a file that cannot or must not be written."""
+    if out.is_dir():
+        raise DataError(f"--out {out} is a folder. Name a file.")
+    if out.exists() and any(x and os.path.exists(x) and out.samefile(x) for x in inputs):
+        raise DataError(f"--out {out} would overwrite an input. Name another file.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(out if out.exists() else folder, os.W_OK):
+        raise DataError(f"--out {out} cannot be written.")
+
+
+def _describe(table: Table) -> str:
+    timeline, gaps = table.timeline, int(np.isnan(table.values).sum())
+    unit = "" if timeline.unit == "number" else f" {timeline.unit}{'s' * (timeline.step != 1)}"
+    source = f" from column {table.time_column}" if table.time_column else ""
+    return (
+        f"{len(table.values)} samples of {', '.join(table.names)}; dt {timeline.step:g}{unit}{source}"
+        + (f"; {gaps} missing" if gaps else "")
+    )

@@ -1,0 +1,52 @@
+"""`jaxesn demo`: the Lorenz system, seen through x alone."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+
+from .. import plot, systems
+from ..atomic import replacing
+from ..io import Table, Timeline
+from ..maps import orbit
+from ..metrics import valid_time
+from ..search import autofit
+from ..training import forecast, synchronize
+from .commands import check_output, save_found
+
+_DT, _EXPONENT = 0.01, 0.9056
+_TRAINING, _SEEN, _AHEAD, _STARTS = 10_000, 500, 2_500, 21
+
+
+def run(out: Path, trials: int | None, seed: int) -> None:
+    check_output(out / "model.npz")
+    print(f"Lorenz system: learning from {_TRAINING:,} samples of x alone.", flush=True)
+    length = _TRAINING + _STARTS * _SEEN + _AHEAD
+    x = np.asarray(orbit(systems.lorenz(_DT), [1.0, 1.0, 20.0], length, discard=1000)[0])[:, :1]
+    found = autofit(x[:_TRAINING], dt=_DT, key=jax.random.key(seed), trials=trials)
+    model = found.model
+    print(found)
+
+    starts = _TRAINING + _SEEN * np.arange(1, _STARTS + 1)
+    states = synchronize(model, [x[start - _SEEN : start] for start in starts])
+    truth = np.stack([x[start : start + _AHEAD] for start in starts])
+    values = np.asarray(forecast(model, states, _AHEAD)[0])
+    times = np.asarray(valid_time(values, truth, scale=model.spread, dt=_DT))
+    typical = np.argsort(times)[_STARTS // 2]
+    lyapunov_times = times[typical] * _EXPONENT
+    print(f"Valid time: {lyapunov_times:.1f} Lyapunov times (median of {_STARTS} unseen starts)")
+
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    axes = figure.subplot_mosaic("AA;BC", height_ratios=(2, 3))
+    plot.forecast(values[typical], truth[typical], dt=_DT, valid=times[typical], ax=axes["A"])
+    axes["A"].set(ylabel="x", title=f"The median forecast: valid for {lyapunov_times:.1f} Lyapunov times")
+    plot.attractor(x[:_TRAINING], lag=10, name="x", color=plot.TRUTH, ax=axes["B"])
+    plot.attractor(forecast(model, found.state, _TRAINING)[0], lag=10, name="x", ax=axes["C"])
+    axes["B"].set_title("The training data")
+    axes["C"].set_title("The network, running on its own")
+    with replacing(out / "forecast.png") as file:
+        figure.savefig(file, format="png", dpi=120)
+    table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
+    save_found(out / "model.npz", found, table)
+    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}")

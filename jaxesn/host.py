@@ -1,0 +1,63 @@
+"""Work done in place on a CPU's buffers. Programs for other devices hold none of it."""
+
+import ctypes
+import math
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.buffer_callback import buffer_callback
+from jaxtyping import Array
+
+
+def with_cpu_kernel(portable: Callable[..., Array], kernel: Callable[..., None]) -> Callable:
+    """`portable`, but computed on a CPU by `kernel`, which overwrites its first argument.
+
+    Its derivatives are those of `portable`.
+    """
+
+    def callback(_context: Any, out: Any, _first: Any, *rest: Any) -> None:
+        kernel(np.asarray(out), *map(np.asarray, rest))
+
+    def on_cpu(first: Array, *rest: Array) -> Array:
+        shape = jax.ShapeDtypeStruct(first.shape, first.dtype)
+        call = buffer_callback(
+            callback, shape, input_output_aliases={0: 0}, vmap_method="sequential"
+        )
+        return call(first, *rest)
+
+    @jax.custom_jvp
+    def function(*arrays: Array) -> Array:
+        return lax.platform_dependent(*arrays, cpu=on_cpu, default=portable)
+
+    function.defjvp(lambda primals, tangents: jax.jvp(portable, primals, tangents))
+    return function
+
+
+def empty(shape: tuple[int, ...], like: Array) -> Array:
+    """An array of `like`'s type that the caller is about to fill.
+
+    XLA would clear it first, in small pages, which on a CPU takes as long as a rollout itself.
+    """
+
+    def cleared(like: Array) -> Array:
+        return jnp.zeros(shape, like.dtype)
+
+    if math.prod(shape) < 2**20:
+        return cleared(like)
+    result = jax.ShapeDtypeStruct(shape, like.dtype)
+    left_alone = buffer_callback(_ask_for_huge_pages, result, vmap_method="broadcast_all")
+    return lax.platform_dependent(like, cpu=left_alone, default=cleared)
+
+
+def _ask_for_huge_pages(_context: Any, out: Any, _like: Any) -> None:
+    """The advice that NumPy gives Linux about its own large arrays."""
+    if advice := getattr(mmap, "MADV_HUGEPAGE", None):
+        array = np.asarray(out)
+        skip = -array.ctypes.data % mmap.PAGESIZE
+        start, length = array.ctypes.data + skip, array.nbytes - skip
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)

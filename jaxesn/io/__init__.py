@@ -1,0 +1,7 @@
+"""Model files and data tables."""
+
+from .models import load, load_metadata, save
+from .tables import Table, read_table, write_table
+from .timeline import Timeline
+
+__all__ = ["Table", "Timeline", "load", "load_metadata", "read_table", "save", "write_table"]

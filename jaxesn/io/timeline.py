@@ -1,0 +1,164 @@
+"""A table's time column: finding it, putting it on an even grid, and continuing it."""
+
+import dataclasses
+import re
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..checks import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TIME_NAME = re.compile(r"(date_?time|time_?stamp|time|date|years?)($|[\W_])", re.IGNORECASE)
+# These may also name a measurement, so they count only where the values are in order.
+_MAYBE_TIME = re.compile(
+    r"(t|secs?|seconds?|ms|minutes?|hours?|days?|months?|steps?|index|samples?|zeit|datum|temps)"
+    r"($|[\W_])|$",
+    re.IGNORECASE,
+)
+_DAY = 86_400 * 10**6  # dates are counted in microseconds
+
+
+@dataclasses.dataclass(frozen=True)
+class Timeline:
+    """Evenly spaced times, known by the last one.
+
+    `unit` is `"number"`; or `"day"` or `"month"`, and then `last` is an ISO date.
+    """
+
+    name: str
+    unit: str
+    last: Any
+    step: float
+
+    @classmethod
+    def counting(cls, rows: int, step: float) -> "Timeline":
+        """The times of rows that start at zero."""
+        return cls("time", "number", (rows - 1) * step, step)
+
+    def following(self, count: int) -> list[str]:
+        """The next `count` times, as text."""
+        ahead = np.arange(1, count + 1)
+        if self.unit == "number":
+            return [f"{time:.15g}" for time in self.last + self.step * ahead]
+        import pandas as pd
+
+        last = pd.Timestamp(self.last).as_unit("us")
+        if self.unit == "day":
+            times = last + pd.TimedeltaIndex((ahead * self.step * _DAY).round().astype("m8[us]"))
+        else:
+            offset = pd.offsets.MonthEnd if last.is_month_end else lambda k: pd.DateOffset(months=k)
+            times = pd.DatetimeIndex([last + offset(int(k * self.step)) for k in ahead])
+        return list(times.astype(str))
+
+
+def is_time(column: "pd.Series", leading: bool) -> bool:
+    """Whether a column is the time, by its contents and name. `leading` says it stands first."""
+    name = str(column.name)
+    if column.dtype.kind not in "iuf":
+        return _readings(column.dropna().iloc[:200]) != []
+    steps = np.diff(column.to_numpy(float))
+    if _TIME_NAME.match(name):
+        return bool(leading or (steps >= 0).all() or (steps <= 0).all())
+    if len(steps) < 2 or not ((steps >= 0).all() or (steps <= 0).all()) or not steps.any():
+        return False
+    even = np.abs(steps / np.median(steps[steps != 0]) - 1) < 0.01
+    named = _MAYBE_TIME.match(name) is not None
+    if name and named:
+        return bool(leading or even.all())
+    return leading and bool(even.mean() > 0.9 or _readings(column))
+
+
+def _readings(column: "pd.Series") -> list["pd.Series"]:
+    """Each different way in which the whole column reads as dates."""
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    if len(column) == 0:
+        return []
+    if column.dtype.kind in "iuf":
+        if not (column.between(1500_01_01, 2500_12_31) & (column % 1 == 0)).all():
+            return []
+        text, formats = column.astype(int).astype(str), ["%Y%m%d"]
+    else:
+        text = column.astype(str).str.strip()
+        first = text.iloc[0]
+        with warnings.catch_warnings(action="ignore"):
+            guesses = [guess_datetime_format(first, dayfirst=order) for order in (False, True)]
+        short = [f"%{a}{s}%{b}{s}%y" for s in "/.-" for a, b in ("md", "dm", "db")]
+        formats = [*filter(None, guesses), *short, "%H:%M:%S", "%H:%M:%S.%f", "%H:%M"]
+        if re.match(r"\d{4}[-/]", first):
+            formats = ["ISO8601", *filter(None, guesses[:1])]
+    found: list[pd.Series] = []
+    for form in formats:
+        try:
+            dates = pd.to_datetime(text, format=form, utc=True).dt.tz_localize(None)
+        except ValueError:
+            continue
+        if not any(dates.equals(other) for other in found):
+            found.append(dates)
+    return found
+
+
+def locate(column: "pd.Series") -> tuple[Timeline, np.ndarray]:
+    """The even grid that the times lie on, and each row's place on it. Rows may be missing."""
+    name = str(column.name) or "time"
+    if column.isna().any():
+        raise DataError(f"Line {column.isna().idxmax()} has no {name}.")
+    readings = _readings(column)
+    if not readings:
+        if column.dtype.kind not in "iuf":
+            raise DataError(f"The dates in column {name!r} do not share one format.")
+        times = column.to_numpy(float)
+        step, places = _grid(times, column)
+        return Timeline(name, "number", float(times.max()), step), places
+    results, errors = [], []
+    for dates in readings:
+        try:
+            results.append(_locate_dates(dates, column, name))
+        except DataError as error:
+            errors.append(error)
+    if not results:
+        raise errors[0]
+    fewest = min(places.max() for _, places in results)
+    results = [result for result in results if result[1].max() == fewest]
+    if len({timeline for timeline, _ in results}) > 1:
+        raise DataError(f"{column.iloc[-1]!r} may have its day or its month first. Write 2024-01-31.")
+    return results[0]
+
+
+def _locate_dates(dates: "pd.Series", column: "pd.Series", name: str) -> tuple[Timeline, np.ndarray]:
+    last, parts = dates.max().isoformat(), dates.dt
+    if (parts.day.nunique() == 1 or parts.is_month_end.all()) and parts.time.nunique() == 1:
+        step, places = _grid((12 * parts.year + parts.month).to_numpy(float), column)
+        return Timeline(name, "month", last, step), places
+    ticks = (dates - dates.min()).to_numpy().astype("m8[us]").astype(float)
+    step, places = _grid(ticks, column)
+    return Timeline(name, "day", last, step / _DAY), places
+
+
+def _grid(times: np.ndarray, column: "pd.Series") -> tuple[float, np.ndarray]:
+    def refuse(wrong: np.ndarray, fault: str) -> None:
+        if wrong.any():
+            row = wrong.argmax() + 1
+            raise DataError(
+                f"Line {column.index[row]}: the time {column.iloc[row]} {fault}. Resample the data "
+                "evenly, or give dt to take the rows as they stand."
+            )
+
+    if len(times) < 2:
+        return 1.0, np.zeros(len(times), int)
+    descending = np.median(np.diff(times)) < 0
+    steps = np.diff(times) * (-1 if descending else 1)
+    refuse(steps == 0, "is repeated")
+    refuse(~(steps > 0) | np.isinf(steps), "is out of order")
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
+    counts = steps / steps[np.abs(steps / usual - 1) < 0.4].mean()
+    refuse((np.abs(counts - counts.round()) > 0.25) | (counts < 0.5), "breaks the even spacing")
+    refuse(counts > 10 * len(times), "follows a break far longer than the data")
+    places = np.append(0, counts.round().cumsum()).astype(int)
+    step = float(f"{steps.sum() / places[-1]:.12g}")
+    return step, places[-1] - places if descending else places

@@ -1,0 +1,52 @@
+"""Forecasts and attractors."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+from .style import MODEL, TRUTH, axes, literal
+
+
+def _channel(series: Any, channel: int) -> np.ndarray:
+    series = np.asarray(series)
+    return series.reshape(len(series), -1)[:, channel]
+
+
+def forecast(
+    values: Float[ArrayLike, "time channels"],
+    truth: Float[ArrayLike, "time channels"] | None = None,
+    *,
+    dt: float = 1.0,
+    channel: int = 0,
+    valid: float | None = None,
+    ax: Any = None,
+) -> Any:
+    """One channel of a forecast over the truth, with a line at the `valid` time."""
+    ax = axes(ax)
+    for series, color, label in ((truth, TRUTH, "truth"), (values, MODEL, "forecast")):
+        if series is not None:
+            line = _channel(series, channel)
+            ax.plot(dt * np.arange(1, len(line) + 1), line, color=color, lw=1, label=label)
+    if valid is not None:
+        ax.axvline(valid, color="0.5", ls=":", label="valid time")
+    ax.set_xlabel("time since the last observation")
+    ax.margins(x=0, y=0.25)
+    ax.legend(loc="upper left", ncols=3, frameon=False)
+    return ax
+
+
+def attractor(
+    series: Float[ArrayLike, "time channels"],
+    *,
+    lag: int = 1,
+    channel: int = 0,
+    name: str = "u",
+    color: str = MODEL,
+    ax: Any = None,
+) -> Any:
+    """One channel against itself `lag` samples later."""
+    ax, line = axes(ax), _channel(series, channel)
+    ax.plot(line[:-lag], line[lag:], color=color, lw=0.3)
+    ax.set(xlabel=f"{literal(name)}[k]", ylabel=f"{literal(name)}[k + {lag}]")
+    return ax

@@ -1,0 +1,196 @@
+"""From a series to a tuned model, with no settings."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ..checks import DataError, NumericalError, as_count, as_setting, default_float, is_concrete
+from ..progress import bar
+from ..reservoirs import ESN
+from ..series import as_series_list
+from ..training import Forecaster, fit, synchronize
+from .evaluation import evaluate_all, free_run
+from .holdout import Holdout, mean_period
+from .quality import Quality
+from .strategy import GENERATION, Proposal, Strategy, Trial
+
+_PILOT = 300  # a larger network's settings are first found at this size, and carry over
+_FINALISTS = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Found:
+    """What `autofit` found. Print it for a summary.
+
+    Attributes:
+        model, state: The model fitted to all the data, and its state after the last sample.
+        best: The trial whose settings the model has.
+        trials: Every trial, in the order tried.
+        quality: Held-out forecasts of those settings, beside simple rivals.
+        washout: Samples that `synchronize` should be given, at the least.
+        bounded: Whether long free runs stayed in the data's range; None if the data drift.
+        interrupted: Whether Ctrl-C ended the search early.
+    """
+
+    model: Forecaster = dataclasses.field(repr=False)
+    state: Float[Array, " dim"] = dataclasses.field(repr=False)
+    best: Trial
+    trials: tuple[Trial, ...] = dataclasses.field(repr=False)
+    quality: Quality
+    washout: int
+    bounded: bool | None
+    interrupted: bool
+
+    def __str__(self) -> str:
+        best = self.best
+        scales = ", ".join(f"{scale:.3g}" for scale in best.input_scale[:4])
+        lines = [
+            f"Best of {len(self.trials)} trials{' (interrupted)' * self.interrupted}: "
+            f"{best.size} units, spectral radius {best.spectral_radius:.3g}, leak {best.leak:.3g},",
+            f"input scale {scales}{', ...' * (len(best.input_scale) > 4)}, "
+            f"bias {best.bias_scale:.3g}, ridge {best.ridge:.2g}, noise {best.noise:.2g}"
+            f"{', fitted to the increment' * best.increment}",
+            str(self.quality),
+        ]
+        if self.bounded is False:
+            lines.append("Long forecasts leave the data's range: trust only short ones.")
+        return "\n".join(lines)
+
+
+def autofit(
+    series: Any,
+    *,
+    dt: float = 1.0,
+    size: int = 300,
+    key: PRNGKeyArray | None = None,
+    trials: int | None = None,
+    washout: int | None = None,
+    horizon: int | None = None,
+    progress: bool = True,
+) -> Found:
+    """Search the hyperparameters of an echo state network, and fit the best to all the data.
+
+    Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data.
+    One whose free run leaves the data's range loses to any that stays. Ctrl-C ends the search and
+    keeps the best so far.
+
+    Args:
+        series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
+        dt: Time between samples. It labels the results and does not change the search.
+        size: Units in the network.
+        key: The same key gives the same model; a fixed one by default.
+        trials: Reservoir settings to try, each with several ridges; 256 by default.
+        washout, horizon: In samples; by default from the data's own time scale.
+        progress: Show a progress bar on standard error.
+    """
+    if not is_concrete(series, key):
+        raise DataError("autofit decides as it goes, so it cannot run under jit, vmap or grad.")
+    items = [np.asarray(item) for item in as_series_list(series)]
+    size, trials = as_count(size, "size"), as_count(256 if trials is None else trials, "trials")
+    as_setting(dt, "dt", default_float(), above=True)
+    holdout = Holdout.of(
+        items,
+        None if washout is None else as_count(washout, "washout", 0),
+        None if horizon is None else as_count(horizon, "horizon"),
+    )
+    draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
+    channels = items[0].shape[1]
+    strategy = Strategy(
+        np.asarray(jax.random.key_data(seed)), channels, mean_period(items), default_float()
+    )
+    draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
+    tried: list[Trial] = []
+    forecasts: dict[Trial, np.ndarray] = {}
+
+    def run(proposals: list[Proposal], advance: Callable[[str], None]) -> None:
+        settings = [proposal.setting(draws[proposal.trial.size]) for proposal in proposals]
+        for k, outcome in enumerate(evaluate_all(settings, holdout, noise_key)):
+            trial = proposals[k].scored(outcome)
+            forecasts[trial] = np.asarray(outcome.forecasts)
+            tried.append(trial)
+            advance(f"best score {_ranked(tried)[0].score:.3f}")
+
+    interrupted = False
+    try:
+        with bar("Searching", trials, progress) as advance:
+            for proposals in _generations(strategy, size, trials, tried):
+                run(proposals, advance)
+    except KeyboardInterrupt:
+        if not tried:
+            raise
+        interrupted = True
+        if tried[-1].size != size:
+            run(strategy.repeat(size, _ranked(tried)[:1]), lambda _: None)
+
+    finalists = _ranked(tried)[: 1 if interrupted else _FINALISTS]
+    best, model, state, escapes = _refit(finalists, draws[size], items, holdout, noise_key, dt)
+    return Found(
+        model=model,
+        state=state,
+        best=best,
+        trials=tuple(tried),
+        quality=Quality.of(forecasts[best], holdout, float(dt)),
+        washout=holdout.washout,
+        bounded=not escapes if holdout.stationary else None,
+        interrupted=interrupted,
+    )
+
+
+def _ranked(tried: list[Trial]) -> list[Trial]:
+    """The trials at the latest size, best first."""
+    return sorted((t for t in tried if t.size == tried[-1].size), key=lambda trial: trial.rank)
+
+
+def _generations(
+    strategy: Strategy, size: int, total: int, tried: list[Trial]
+) -> Iterator[list[Proposal]]:
+    """Groups of proposals, each made once the caller has added the last one's trials to `tried`."""
+    full = 0 if size <= _PILOT else max(total // 8, 1)
+    stages = [(min(size, _PILOT), total - full), (size, total)]
+    for units, end in stages:
+        if not tried and end:
+            yield strategy.explore(units, min(end, max(GENERATION, end // 4)))
+        elif len(tried) < end:
+            yield strategy.repeat(units, _ranked(tried)[: max(1, min(GENERATION, full // 2))])
+        while len(tried) < end:
+            count = min(GENERATION, end - len(tried))
+            yield strategy.refine(units, count, _ranked(tried), len(tried) / total)
+
+
+_free_run = jax.jit(free_run, static_argnums=3)
+
+
+def _refit(
+    finalists: list[Trial],
+    draw: ESN,
+    series: list[np.ndarray],
+    holdout: Holdout,
+    key: PRNGKeyArray,
+    dt: float,
+) -> tuple[Trial, Forecaster, Array, bool]:
+    """Fit the finalists to all the data in turn. More data make another model, so each runs free
+    again, for longer and from every start, and the first to stay on the attractor is taken.
+    """
+    results = []
+    for trial in finalists:
+        try:
+            model, state = fit(
+                trial.reservoir(draw), series, ridge=trial.ridge, washout=holdout.washout, dt=dt,
+                noise=trial.noise, key=key, increment=trial.increment, solver="qr",
+            )  # fmt: skip
+        except NumericalError:
+            continue
+        states = synchronize(model, np.asarray(holdout.recent))
+        steps = max(2000, 10 * holdout.horizon)
+        escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
+        rank = dataclasses.replace(trial, escapes=escapes, stalls=stalls).rank
+        results.append((rank, trial, model, state, escapes))
+        if not escapes and rank <= trial.rank:
+            break
+    if not results:
+        raise NumericalError("No setting gave a finite model.")
+    return min(results, key=lambda result: result[0])[1:]

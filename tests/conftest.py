@@ -1,0 +1,53 @@
+import contextlib
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+
+import jaxesn as jx
+
+jax.config.update("jax_enable_x64", True)
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=30, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def lorenz():
+    """16,000 samples of the Lorenz system at dt 0.01."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        points, _ = jx.orbit(jx.systems.lorenz(0.01), [1.0, 1.0, 20.0], 16_000, discard=1000)
+    return np.asarray(points)
+
+
+@pytest.fixture(scope="session")
+def esn():
+    return jx.ESN.random(40, 3, key=jax.random.key(0), spectral_radius=0.5, input_scale=0.3, leak=0.8)
+
+
+@pytest.fixture
+def compilations():
+    """A context manager that lists what XLA compiles inside it."""
+
+    @contextlib.contextmanager
+    def watch():
+        seen = []
+
+        def listener(event, _seconds, **details):
+            if event.endswith("backend_compile_duration"):
+                seen.append(details.get("fun_name"))
+
+        jax.monitoring.register_event_duration_secs_listener(listener)
+        try:
+            yield seen
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listener)
+
+    return watch

@@ -1,0 +1,53 @@
+"""A GPU takes other paths (rollouts cut in time, batched searches), which must give the CPU's results."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxesn as jx
+
+pytestmark = pytest.mark.gpu
+
+
+def on_both(function):
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.device_get(function())
+    result = function()
+    assert {device.platform for device in jax.tree.leaves(result)[0].devices()} == {"gpu"}
+    return jax.device_get(result), expected
+
+
+def network(**settings):
+    return jx.ESN.random(300, 3, key=jax.random.key(0), **settings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"leak": 0.005}, {"topology": "erdos_renyi"}])
+def test_drive(lorenz, settings):
+    assert_allclose(*on_both(lambda: jx.drive(network(**settings), lorenz / 20)[0]), atol=1e-12)
+
+
+@pytest.mark.parametrize("ridge", [1e-6, 1e-22])
+def test_fit_and_forecast(lorenz, ridge):
+    def run():
+        return jx.forecast(*jx.fit(network(spectral_radius=0.2), lorenz, ridge=ridge), 100)[0]
+
+    assert_allclose(*on_both(run), atol=ridge**0.25 / 10)
+
+
+def test_float32_is_not_tf32(lorenz):
+    esn, inputs = network(topology="dense", dtype=np.float32), (lorenz / 20).astype(np.float32)
+    assert_allclose(*on_both(lambda: jx.drive(jax.device_get(esn), inputs)[0]), atol=1e-5)
+
+
+def test_gradient(lorenz):
+    def loss(leak):
+        values = jx.forecast(*jx.fit(network(leak=leak), lorenz[:3000], ridge=1e-4), 30)[0]
+        return jx.nmse(values, lorenz[3000:3030])
+
+    assert_allclose(*on_both(lambda: jax.grad(loss)(0.7)), rtol=1e-3)
+
+
+def test_autofit(lorenz):
+    found = jx.autofit(lorenz[:10_000], trials=64, progress=False)
+    assert_allclose(jx.forecast(found.model, found.state, 1500)[0], lorenz[10_000:11_500], atol=1)

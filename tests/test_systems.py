@@ -1,0 +1,44 @@
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxesn as jx
+
+
+@pytest.mark.parametrize("dt", [0.01, 0.05])
+def test_lorenz_is_accurate_to_rounding(lorenz, dt):
+    def field(_, p):
+        return [10 * (p[1] - p[0]), p[0] * (28 - p[2]) - p[1], p[0] * p[1] - 8 * p[2] / 3]
+
+    flow = jx.systems.lorenz(dt)
+    starts = lorenz[::4000]
+    with mpmath.workdps(25):
+        exact = [mpmath.odefun(field, 0, list(map(mpmath.mpf, x)))(dt) for x in starts]
+    for system in (flow, jx.systems.Flow(flow.vector_field, dt)):
+        assert_allclose(jax.vmap(system.step)(starts), np.array(exact, float), rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1.0])
+def test_a_flow_adapts_to_a_long_step_in_any_units(size):
+    rotation = jx.systems.Flow(lambda x: jnp.stack([-x[1], x[0]]), dt=7.0)
+    points, last = jx.orbit(rotation, [size, 0.0], 3, discard=1)
+    times = 7.0 * np.arange(2, 5)
+    assert_allclose(points / size, np.c_[np.cos(times), np.sin(times)], atol=1e-12)
+    assert_allclose(rotation.inverse(last) / size, points[1] / size, atol=1e-12)
+
+
+@pytest.mark.parametrize("substeps", [None, 2])
+@pytest.mark.parametrize("jacobian", [jax.jacfwd, jax.jacrev])
+def test_volumes_shrink_at_the_exact_rate(lorenz, substeps, jacobian):
+    flow = jx.systems.Flow(jx.systems.lorenz().vector_field, 0.01, substeps=substeps)
+    assert np.linalg.det(jacobian(flow.step)(lorenz[0])) == pytest.approx(np.exp(-0.41 / 3), rel=1e-12)
+
+
+def test_bad_orbits_are_refused():
+    with pytest.raises(jx.DataError, match=r"shape \(3,\)"):
+        jx.orbit(jx.systems.lorenz(), [1.0, 2.0], 5)
+    with pytest.raises(jx.NumericalError, match="from step 3"):
+        jx.orbit(jx.systems.Flow(lambda x: x**2, dt=0.3), [1.0], 6)
