@@ -45,7 +45,9 @@ def trial(name, channels, noise, seed, size):
     clean = clean[:, :channels]
     seen = clean + noise * clean.std(axis=0) * np.random.default_rng(seed).normal(size=clean.shape)
     dt, key = float(flow.dt), jax.random.key(seed)
-    seconds, found = once(lambda: jx.autofit(seen[:TRAINING], dt=dt, size=size, key=key, progress=False))
+    seconds, found = once(
+        lambda: jx.autofit(seen[:TRAINING], dt=dt, size=size, key=key, progress=False)
+    )
     starts = TRAINING + SEEN * np.arange(1, STARTS + 1)
     states = jx.synchronize(found.model, [seen[k - SEEN : k] for k in starts])
     values = jx.forecast(found.model, states, AHEAD)[0]
@@ -67,7 +69,9 @@ def main():
     for name in arguments.flows:
         for channels, seen in ((3, "full state"), (1, "x alone")):
             for noise in arguments.noise:
-                runs = [trial(name, channels, noise, k, arguments.size) for k in range(arguments.keys)]
+                runs = [
+                    trial(name, channels, noise, k, arguments.size) for k in range(arguments.keys)
+                ]
                 times, seconds = zip(*runs, strict=True)
                 each = ", ".join(f"{time:.1f}" for time in times)
                 report.row(name, seen, f"{noise:.0%}", float(np.median(times)), each, max(seconds))

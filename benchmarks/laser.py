@@ -68,7 +68,9 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     series = np.asarray(datasets.santafe_laser(), float).reshape(-1, 1)
     training, margin = series[:TRAINING], np.ptp(series) / 2
-    recent, truth = windows(series, np.linspace(TRAINING + SEEN, len(series) - AHEAD, 20).astype(int))
+    recent, truth = windows(
+        series, np.linspace(TRAINING + SEEN, len(series) - AHEAD, 20).astype(int)
+    )
     report = Report(arguments.out)
     report.say(machine("reservoirpy", "optuna"))
     report.table("Key", "Seconds each", "Median NMSE", "ReservoirPy's", "Forecasts within range")
@@ -77,7 +79,9 @@ def main():
         seconds, found = once(search)
         ours = np.asarray(jx.forecast(found.model, jx.synchronize(found.model, recent), AHEAD)[0])
         theirs = peer_forecasts(tune_peer(training, seconds, seed), seed, training, recent)
-        inside = ((ours >= series.min() - margin) & (ours <= series.max() + margin)).all(axis=(1, 2))
+        inside = ((ours >= series.min() - margin) & (ours <= series.max() + margin)).all(
+            axis=(1, 2)
+        )
         errors = [float(np.median(jx.nmse(values, truth))) for values in (ours, theirs)]
         report.row(seed, seconds, *errors, f"{inside.sum()} of {len(inside)}")
 

@@ -37,7 +37,10 @@ class ReservoirPy:
         recurrent, inputs, bias = map(np.asarray, esn.matrices())
         self.series = self.array(series)
         self.reservoir = self.nodes.Reservoir(
-            W=self.sparse(recurrent), Win=self.array(inputs), bias=self.array(bias), lr=float(esn.leak)
+            W=self.sparse(recurrent),
+            Win=self.array(inputs),
+            bias=self.array(bias),
+            lr=float(esn.leak),
         )
         self.reservoir.initialize(self.series)
 
@@ -95,7 +98,9 @@ class Orc:
     def fit(self, ridge):
         from orc.forecaster import train_ESNForecaster
 
-        self.model, states = train_ESNForecaster(self.untrained, self.series, spinup=WASHOUT, beta=ridge)
+        self.model, states = train_ESNForecaster(
+            self.untrained, self.series, spinup=WASHOUT, beta=ridge
+        )
         self.state = states[-1]
         return self.model
 

@@ -55,7 +55,9 @@ def check_equal(name, peer, esn, series):
     np.testing.assert_allclose(states, jx.drive(esn, series)[0], atol=1e-12, err_msg=name)
     peer.fit(1e-6)
     fitted = jx.fit(esn, series, ridge=1e-6, washout=peers.WASHOUT, intercept=peer.intercept)
-    np.testing.assert_allclose(peer.forecast(20), jx.forecast(*fitted, 20)[0], atol=1e-4, err_msg=name)
+    np.testing.assert_allclose(
+        peer.forecast(20), jx.forecast(*fitted, 20)[0], atol=1e-4, err_msg=name
+    )
 
 
 def compare(size, series, available, topology, rounds):

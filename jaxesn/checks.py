@@ -143,7 +143,11 @@ def to_device(tree: Any) -> Any:
     """The tree with its NumPy leaves as JAX arrays. Unlike `jnp.asarray`, this compiles nothing."""
 
     def move(leaf: Any) -> Any:
-        return jax.device_put(np.array(leaf, order="C")) if isinstance(leaf, np.ndarray | np.generic) else leaf
+        return (
+            jax.device_put(np.array(leaf, order="C"))
+            if isinstance(leaf, np.ndarray | np.generic)
+            else leaf
+        )
 
     with jax.core.eval_context():
         return jax.tree.map(move, tree)

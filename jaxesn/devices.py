@@ -17,7 +17,7 @@ def on_cpu() -> bool:
 
 def unroll() -> int:
     """Steps in one loop iteration. An accelerator pays for each iteration's launch."""
-    return 1 if on_cpu() else 16
+    return 1 if on_cpu() else 4
 
 
 def segments(length: int, width: int) -> int:

@@ -14,11 +14,14 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array
 
 
-def with_cpu_kernel(portable: Callable[..., Array], kernel: Callable[..., None]) -> Callable:
+def with_cpu_kernel(
+    portable: Callable[..., Array], kernel: Callable[..., None], *, batches: bool = True
+) -> Callable:
     """`portable`, but computed on a CPU by `kernel`, which overwrites its first argument.
 
-    Its derivatives are those of `portable`.
+    Its derivatives are those of `portable`. Unless it `batches` well, `vmap` makes it a loop.
     """
+    elsewhere = portable if batches else jax.custom_batching.sequential_vmap(portable)
 
     def callback(_context: Any, out: Any, _first: Any, *rest: Any) -> None:
         kernel(np.asarray(out), *map(np.asarray, rest))
@@ -32,7 +35,7 @@ def with_cpu_kernel(portable: Callable[..., Array], kernel: Callable[..., None])
 
     @jax.custom_jvp
     def function(*arrays: Array) -> Array:
-        return lax.platform_dependent(*arrays, cpu=on_cpu, default=portable)
+        return lax.platform_dependent(*arrays, cpu=on_cpu, default=elsewhere)
 
     function.defjvp(lambda primals, tangents: jax.jvp(portable, primals, tangents))
     return function

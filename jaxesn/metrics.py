@@ -87,7 +87,8 @@ def valid_time(
         values,
         target,
         scale,
-        as_setting(dt, "dt", dtype, above=True) * as_setting(exponent, "exponent", dtype, above=True),
+        as_setting(dt, "dt", dtype, above=True)
+        * as_setting(exponent, "exponent", dtype, above=True),
         as_setting(threshold, "threshold", dtype, above=True),
     )
 

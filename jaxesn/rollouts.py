@@ -46,7 +46,11 @@ def _run_driven(step: Step, state: Array, inputs: PyTree, *, spare: int) -> tupl
     def advance(loop: tuple[Array, Array, Array], item: PyTree) -> tuple[Any, None]:
         time, state, outputs = loop
         state, output = step(state, item)
-        return (time + 1, state, lax.dynamic_update_slice(outputs, output[None], (time, 0 * time))), None
+        return (
+            time + 1,
+            state,
+            lax.dynamic_update_slice(outputs, output[None], (time, 0 * time)),
+        ), None
 
     outputs = host.empty((length, len(output) + spare), state)
     return run(advance, (jnp.uint32(0), state, outputs), inputs)[0][1:]

@@ -29,7 +29,9 @@ def lorenz():
 
 @pytest.fixture(scope="session")
 def esn():
-    return jx.ESN.random(40, 3, key=jax.random.key(0), spectral_radius=0.5, input_scale=0.3, leak=0.8)
+    return jx.ESN.random(
+        40, 3, key=jax.random.key(0), spectral_radius=0.5, input_scale=0.3, leak=0.8
+    )
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_a_rollout_cut_in_time_equals_a_whole_one(monkeypatch, radius, leak):
     jax.clear_caches()
     for cut, expected in zip(jx.drive(esn, INPUTS), whole, strict=True):
         assert_allclose(cut, expected, atol=1e-7 if radius > 1 else 1e-14)
-    assert jax.grad(loss)(0.1) == pytest.approx(slope, rel=1e-5)
+    assert jax.grad(loss)(0.1) == pytest.approx(float(slope), rel=1e-5)
     jax.clear_caches()
 
 

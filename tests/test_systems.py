@@ -34,7 +34,9 @@ def test_a_flow_adapts_to_a_long_step_in_any_units(size):
 @pytest.mark.parametrize("jacobian", [jax.jacfwd, jax.jacrev])
 def test_volumes_shrink_at_the_exact_rate(lorenz, substeps, jacobian):
     flow = jx.systems.Flow(jx.systems.lorenz().vector_field, 0.01, substeps=substeps)
-    assert np.linalg.det(jacobian(flow.step)(lorenz[0])) == pytest.approx(np.exp(-0.41 / 3), rel=1e-12)
+    assert np.linalg.det(jacobian(flow.step)(lorenz[0])) == pytest.approx(
+        np.exp(-0.41 / 3), rel=1e-12
+    )
 
 
 def test_bad_orbits_are_refused():

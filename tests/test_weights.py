@@ -16,9 +16,13 @@ def radius(esn):
 
 
 @pytest.mark.parametrize("topology", jx.weights.TOPOLOGIES)
-@pytest.mark.parametrize(("size", "distribution"), [(1, "uniform"), (7, "gaussian"), (260, "uniform")])
+@pytest.mark.parametrize(
+    ("size", "distribution"), [(1, "uniform"), (7, "gaussian"), (260, "uniform")]
+)
 def test_requested_radius_and_norm_are_met(topology, size, distribution):
-    esn = jx.ESN.random(size, key=KEY, spectral_radius=0.7, topology=topology, distribution=distribution)
+    esn = jx.ESN.random(
+        size, key=KEY, spectral_radius=0.7, topology=topology, distribution=distribution
+    )
     assert radius(esn) == pytest.approx(0.7, rel=1e-8)
     assert np.linalg.norm(esn.replace(norm=0.4).matrices()[0], 2) == pytest.approx(0.4, rel=1e-8)
 
@@ -39,7 +43,9 @@ def test_tiny_sparse_draws_are_never_nilpotent():
 def test_radius_of_large_sparse_matrices_matches_lapack(degree):
     for seed in range(3):
         rng = np.random.default_rng(seed)
-        matrix = 1e5 * sparse.random_array((500, 500), density=degree / 500, rng=rng, data_sampler=rng.standard_normal)
+        matrix = 1e5 * sparse.random_array(
+            (500, 500), density=degree / 500, rng=rng, data_sampler=rng.standard_normal
+        )
         expected = np.abs(np.linalg.eigvals(matrix.toarray())).max()
         assert linalg.spectral_radius(matrix) == pytest.approx(expected, rel=1e-8)
 
@@ -60,7 +66,9 @@ def test_own_matrices_are_used_as_given(convert, density):
 
 def test_own_matrices_can_be_scaled():
     matrix = np.random.default_rng(0).normal(size=(9, 9))
-    assert radius(jx.ESN.from_matrices(matrix, np.ones(9), spectral_radius=0.3)) == pytest.approx(0.3)
+    assert radius(jx.ESN.from_matrices(matrix, np.ones(9), spectral_radius=0.3)) == pytest.approx(
+        0.3
+    )
     scaled = jx.ESN.from_matrices(matrix, np.ones(9), norm=2).matrices()[0]
     assert_allclose(scaled, 2 * matrix / np.linalg.norm(matrix, 2))
     with pytest.raises(ValueError, match="spectral radius of zero"):

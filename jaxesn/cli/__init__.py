@@ -12,13 +12,13 @@ from typer import Argument, Option
 app = typer.Typer(
     help="From a measured series to a tuned echo state network and its forecasts.",
     add_completion=False,
-    no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A CSV, text or .npy file with time down the rows; - for stdin.")
+    str,
+    Argument(metavar="DATA", help="A CSV, text or .npy file with time down the rows; - for stdin."),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `jaxesn fit`.")]
 Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 256]")]
@@ -27,7 +27,9 @@ Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the
 
 @app.command()
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path("jaxesn-demo"),
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the results.")] = Path(
+        "jaxesn-demo"
+    ),
     trials: Trials = None,
     seed: Seed = 0,
 ) -> None:
@@ -42,7 +44,9 @@ def demo(
 def fit(
     data: Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
-    columns: Annotated[str | None, Option(metavar="A,B", help="Channels, by name or number.")] = None,
+    columns: Annotated[
+        str | None, Option(metavar="A,B", help="Channels, by name or number.")
+    ] = None,
     dt: Annotated[float | None, Option(help="Time between rows; overrides a time column.")] = None,
     size: Annotated[int, Option(min=1, help="Units in the network.")] = 300,
     trials: Trials = None,
@@ -97,7 +101,12 @@ def main() -> None:
     """Run a command. Bad input ends it with one line on standard error."""
     warnings.showwarning = _show_warning
     try:
-        app(prog_name="jaxesn")
+        sys.exit(app(prog_name="jaxesn", args=sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.Abort:
+        sys.exit(130)
+    except typer.TyperException as error:
+        _say("error", f"{error.format_message()} See jaxesn --help.")
+        sys.exit(2)
     except OSError as error:
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         sys.exit(1)

@@ -44,7 +44,6 @@ def save_found(out: Path, found: Found, table: Table) -> None:
         "names": table.names,
         "timeline": dataclasses.asdict(table.timeline),
         "timed": table.time_column is not None,
-        "washout": found.washout,
     }
     save(out, found.model, found.state, metadata)
 
@@ -81,7 +80,7 @@ def read_for_model(data: str, model: Forecaster, metadata: dict) -> Table:
         table = dataclasses.replace(table, timeline=Timeline.counting(len(table.values), dt))
     if len(table.names) != model.channels:
         raise DataError(f"{data} has {len(table.names)} channels, and the model {model.channels}.")
-    if len(table.values) < (washout := metadata.get("washout", 1)):
+    if len(table.values) < (washout := int(model.fitting.washout)):
         raise DataError(f"{data} has {len(table.values)} rows, and the model needs {washout}.")
     if not math.isclose(table.timeline.step, dt, rel_tol=0.01):
         raise DataError(f"{data} has a time step of {table.timeline.step:g}, and the model {dt:g}.")

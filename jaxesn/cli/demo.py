@@ -40,7 +40,9 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     axes = figure.subplot_mosaic("AA;BC", height_ratios=(2, 3))
     plot.forecast(values[typical], truth[typical], dt=_DT, valid=times[typical], ax=axes["A"])
-    axes["A"].set(ylabel="x", title=f"The median forecast: valid for {lyapunov_times:.1f} Lyapunov times")
+    axes["A"].set(
+        ylabel="x", title=f"The median forecast: valid for {lyapunov_times:.1f} Lyapunov times"
+    )
     plot.attractor(x[:_TRAINING], lag=10, name="x", color=plot.TRUTH, ax=axes["B"])
     plot.attractor(forecast(model, found.state, _TRAINING)[0], lag=10, name="x", ax=axes["C"])
     axes["B"].set_title("The training data")

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,7 +24,7 @@ from ..checks import (
 )
 from ..readouts import Linear
 from ..reservoirs import ESN
-from ..training.forecaster import Forecaster, Scaling
+from ..training.forecaster import Fitting, Forecaster, Scaling
 from ..weights import Dense, Diagonals, SparseRows
 
 FORMAT = 1
@@ -33,7 +32,8 @@ _LARGEST = 2**34  # bytes that a file may unpack to: a dense network of 46,000 u
 
 # The only classes that a file can name. Their names and fields are part of the format.
 _CLASSES = {
-    cls.__name__: cls for cls in (Forecaster, Scaling, Linear, ESN, Dense, Diagonals, SparseRows)
+    cls.__name__: cls
+    for cls in (Forecaster, Fitting, Scaling, Linear, ESN, Dense, Diagonals, SparseRows)
 }
 
 
@@ -95,10 +95,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], Any]
             yield manifest, archive
         except ModelFileError:
             raise
-        except (
-            ValueError, LookupError, TypeError, AttributeError, EOFError, OSError, RuntimeError,
-            MemoryError, SyntaxError, zipfile.BadZipFile, zlib.error,
-        ) as error:  # fmt: skip
+        except Exception as error:  # damage surfaces as any error of zipfile, NumPy or json
             raise ModelFileError(f"{path} is damaged, or not a jaxesn model: {error}") from error
 
 

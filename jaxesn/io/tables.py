@@ -101,7 +101,9 @@ def _table(frame: "pd.DataFrame", columns: Sequence[str] | None, dt: float | Non
         if k not in numeric:
             raise DataError(f"Column {names[k]!r} holds no numbers.")
         if np.isinf(every[k]).any():
-            raise DataError(f"Line {np.isinf(every[k]).idxmax()} of column {names[k]!r} is infinite.")
+            raise DataError(
+                f"Line {np.isinf(every[k]).idxmax()} of column {names[k]!r} is infinite."
+            )
     values, channels = frame.iloc[:, chosen].to_numpy(float), tuple(names[k] for k in chosen)
     if dt is not None or not times:
         return Table(values, channels, Timeline.counting(len(values), dt or 1.0), None)

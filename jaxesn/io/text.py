@@ -53,12 +53,14 @@ def parse(text: str) -> "pd.DataFrame":
         frame = pd.read_csv(
             io.BytesIO(text.encode()), header=None, names=range(width), skiprows=reading.start,
             sep=r"\s+" if reading.separator == _BLANKS else reading.separator, decimal=mark,
-            skipinitialspace=True, skip_blank_lines=False, float_precision="round_trip",
+            skipinitialspace=True, skip_blank_lines=False,
             dtype={k: str for k, kind in enumerate(reading.kinds) if kind in ("date", "text")},
             low_memory=False,
         )  # fmt: skip
     except pd.errors.ParserError as error:
-        raise DataError(f"The rows differ in length: {str(error).split(': ')[-1].strip()}.") from None
+        raise DataError(
+            f"The rows differ in length: {str(error).split(': ')[-1].strip()}."
+        ) from None
     if not isinstance(frame.index, pd.RangeIndex):
         raise DataError(f"Line {reading.start + 1} has more than {width} cells.")
     frame.index += reading.start + 1
@@ -73,7 +75,9 @@ def parse(text: str) -> "pd.DataFrame":
 def _kind(cell: str, mark: str) -> str:
     if cell.lower() in _GAPS:
         return "gap"
-    return "number" if _NUMBER[mark].fullmatch(cell) else "date" if _DATE.fullmatch(cell) else "text"
+    return (
+        "number" if _NUMBER[mark].fullmatch(cell) else "date" if _DATE.fullmatch(cell) else "text"
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -96,19 +100,35 @@ def _read(head: list[str], separator: str, mark: str) -> _Reading | None:
         columns.append(found.most_common(1)[0][0] if found else "gap")
 
     def is_data(k: int) -> bool:
-        fits = (a in (b, "gap") or b in ("text", "gap") for a, b in zip(kinds[k], columns, strict=False))
-        filled = any(a == b != "text" != "gap" != a for a, b in zip(kinds[k], columns, strict=False))
-        return len(kinds[k]) == width and all(fits) and filled and not head[k].startswith(("#", "%"))
+        fits = (
+            a in (b, "gap") or b in ("text", "gap") for a, b in zip(kinds[k], columns, strict=False)
+        )
+        filled = any(
+            a == b != "text" != "gap" != a for a, b in zip(kinds[k], columns, strict=False)
+        )
+        return (
+            len(kinds[k]) == width and all(fits) and filled and not head[k].startswith(("#", "%"))
+        )
 
     start = next(filter(is_data, rows), None)
     if start is None or "number" not in columns:
         return None
+    # A row with a faulty cell is still data, and must not pass for a title or a header.
+    earlier = [k for k in rows if k < start and len(rows[k]) == width]
+    while earlier and earlier[-1] in numeric and (len(earlier) > 1 or mark in head[earlier[-1]]):
+        start = earlier.pop()
     above = [_cells(head[k].lstrip("#% "), separator) for k in rows if k < start]
     above = [cells for cells in above if any(cell.lower() not in _GAPS for cell in cells)]
     # R leaves the cell over its row names out, and a line of units may stand under the names.
     fitting = [[""] * (width - len(c)) + c for c in above if width - 1 <= len(c) <= width]
     full = [cells for cells in above if len(cells) == width > 1 and all(cells[1:])]
-    header = full[-2:][0] if full else fitting[-1] if fitting and len(above[-1]) >= min(width, 2) else None
+    header = (
+        full[-2:][0]
+        if full
+        else fitting[-1]
+        if fitting and len(above[-1]) >= min(width, 2)
+        else None
+    )
     # pandas names columns 0, 1, ... when they have no names.
     counted = [str(k) for k in range(width)]
     if not above and (rows[start] == ["", *counted[:-1]] or (rows[start] == counted and width > 2)):

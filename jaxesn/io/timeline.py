@@ -126,11 +126,15 @@ def locate(column: "pd.Series") -> tuple[Timeline, np.ndarray]:
     fewest = min(places.max() for _, places in results)
     results = [result for result in results if result[1].max() == fewest]
     if len({timeline for timeline, _ in results}) > 1:
-        raise DataError(f"{column.iloc[-1]!r} may have its day or its month first. Write 2024-01-31.")
+        raise DataError(
+            f"{column.iloc[-1]!r} may have its day or its month first. Write 2024-01-31."
+        )
     return results[0]
 
 
-def _locate_dates(dates: "pd.Series", column: "pd.Series", name: str) -> tuple[Timeline, np.ndarray]:
+def _locate_dates(
+    dates: "pd.Series", column: "pd.Series", name: str
+) -> tuple[Timeline, np.ndarray]:
     last, parts = dates.max().isoformat(), dates.dt
     if (parts.day.nunique() == 1 or parts.is_month_end.all()) and parts.time.nunique() == 1:
         step, places = _grid((12 * parts.year + parts.month).to_numpy(float), column)

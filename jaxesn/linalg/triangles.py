@@ -48,7 +48,8 @@ def _geqrt(triangle: np.ndarray, rows: np.ndarray) -> None:
     triangle[:] = np.triu(stacked[:n])
 
 
-extend_triangle = with_cpu_kernel(_extend, _geqrt)
+# A GPU's batched QR is made for tiny matrices, and is many times slower than a loop on ours.
+extend_triangle = with_cpu_kernel(_extend, _geqrt, batches=False)
 """The upper triangle of the QR factorisation of `triangle` stacked on `rows`."""
 
 
@@ -64,7 +65,7 @@ def _tpqrt(triangle: np.ndarray, diagonal: np.ndarray) -> None:
     triangle[:] = top
 
 
-regularize_triangle = with_cpu_kernel(_regularize, _tpqrt)
+regularize_triangle = with_cpu_kernel(_regularize, _tpqrt, batches=False)
 """`extend_triangle` by a diagonal matrix, at a fifth of the cost on a CPU."""
 
 

@@ -54,10 +54,13 @@ def accumulate(design: Design, solver: str, intercept: bool = True) -> tuple[Rid
 
 
 @eqx.filter_custom_jvp
-def regress(design: Design, ridge: Array, *, solver: str, intercept: bool) -> tuple[Linear, Array]:
-    """The ridge solution, and the design's final state."""
+def regress(
+    design: Design, ridge: Array, *, solver: str, intercept: bool
+) -> tuple[Linear, Array, Array]:
+    """The ridge solution, the design's final state, and the residual, which has no derivative."""
     summary, last = accumulate(design, solver, intercept)
-    return summary.solve(ridge), last
+    readout = summary.solve(ridge)
+    return readout, last, summary.residual(readout)
 
 
 @regress.def_jvp
@@ -96,5 +99,6 @@ def _regress_jvp(primals: tuple, tangents: tuple, *, solver: str, intercept: boo
 
     start = jax.tree.map(jnp.zeros_like, point)
     (weights, level), moved = lax.scan(refine, start, length=_REFINEMENTS[solver])
-    change = Linear(weights.T, level - linalg.matmul(mean[:n], weights))
-    return (readout, last), (change, moved[0])
+    change = Linear(weights.T, jnp.zeros_like(readout.center), level)
+    residual = summary.residual(readout)
+    return (readout, last, residual), (change, moved[0], jnp.zeros_like(residual))

@@ -29,7 +29,9 @@ class Ridge(eqx.Module):
 
     @classmethod
     @abc.abstractmethod
-    def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self: ...
+    def init(
+        cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True
+    ) -> Self: ...
 
     @abc.abstractmethod
     def update(self, rows: Float[Array, "rows width+1"]) -> Self: ...
@@ -42,6 +44,10 @@ class Ridge(eqx.Module):
     def factor(self, ridge: Array) -> tuple[Float[Array, "n n"], Float[Array, "n targets"]]:
         """Upper triangular R with RᵀR = XᵀX + ridge, and R⁻ᵀXᵀY, for centred X and Y."""
 
+    @abc.abstractmethod
+    def residual(self, readout: Linear) -> Float[Array, " targets"]:
+        """The root mean square of a solution's errors over the rows."""
+
     def solve(self, ridge: Array) -> Linear:
         return self.readout(*self.factor(ridge))
 
@@ -49,7 +55,7 @@ class Ridge(eqx.Module):
         """The solution, from the result of `factor`."""
         weights = solve_triangular(triangle, projected).T
         mean, n = self.totals()[1], self.features
-        return Linear(weights, mean[n:] - linalg.matmul(weights, mean[:n]))
+        return Linear(weights, mean[:n], mean[n:])
 
 
 class NormalEquations(Ridge):
@@ -76,6 +82,12 @@ class NormalEquations(Ridge):
         regular = centered[:n] + ridge * jnp.eye(n, dtype=centered.dtype)
         lower = linalg.cholesky(regular)
         return lower.T, solve_triangular(lower, centered[n:].T, lower=True)
+
+    def residual(self, readout: Linear) -> Float[Array, " targets"]:
+        error = jnp.concatenate([_error_map(readout), readout.intercept[:, None]], axis=1)
+        lower = jnp.sum(linalg.matmul(error, self.gram) * error, axis=1)
+        squares = 2 * lower - linalg.matmul(error**2, jnp.diag(self.gram))
+        return jnp.sqrt(jnp.maximum(squares, 0) / self.gram[-1, -1])
 
 
 class QR(Ridge):
@@ -118,6 +130,16 @@ class QR(Ridge):
         diagonal = jnp.where(jnp.arange(len(self.triangle)) < n, root, 1)
         triangle = linalg.regularize_triangle(self.triangle, diagonal)
         return triangle[:n, :n], triangle[:n, n:]
+
+    def residual(self, readout: Linear) -> Float[Array, " targets"]:
+        errors = linalg.matmul(self.triangle, _error_map(readout).T)
+        return jnp.sqrt(jnp.sum(errors**2, axis=0) / self.count)
+
+
+def _error_map(readout: Linear) -> Float[Array, "targets width"]:
+    """Takes a centred row to the readout's error on it."""
+    weights = readout.weights
+    return jnp.concatenate([weights, -jnp.eye(len(weights), dtype=weights.dtype)], axis=1)
 
 
 SOLVERS: dict[str, type[Ridge]] = {"normal": NormalEquations, "qr": QR}

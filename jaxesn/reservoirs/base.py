@@ -43,7 +43,9 @@ class Reservoir(eqx.Module):
         return jnp.zeros(self.size, self.dtype)
 
     @abc.abstractmethod
-    def step(self, state: Float[Array, " size"], u: Float[Array, " inputs"]) -> Float[Array, " size"]:
+    def step(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
         """The state after one more input."""
 
 

@@ -219,7 +219,9 @@ class ESN(Reservoir):
             self.bias_scale * self.bias,
         )
 
-    def step(self, state: Float[Array, " size"], u: Float[Array, " inputs"]) -> Float[Array, " size"]:
+    def step(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
         sigma = self.activation
         sigma = ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma
         total = (
@@ -235,5 +237,7 @@ class ESN(Reservoir):
 
 def _nonzero(measured: Any, name: str) -> Any:
     if is_concrete(measured) and measured == 0:
-        raise DataError(f"The recurrent matrix has a {name} of zero, so it cannot be scaled to one.")
+        raise DataError(
+            f"The recurrent matrix has a {name} of zero, so it cannot be scaled to one."
+        )
     return measured

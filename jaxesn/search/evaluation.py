@@ -70,10 +70,15 @@ def evaluate(setting: Setting, holdout: Holdout, key: PRNGKeyArray) -> Outcome:
     samples = holdout.samples
     design = NextSample.of(reservoir, samples, carry=carry, noise=noise, key=key, solver="qr")
     summary = accumulate(design, "qr")[0]
-    one = jnp.ones_like(noise)
-    models = devices.map_over(
-        lambda ridge: samples.forecaster(reservoir, summary.solve(ridge), carry, one), ridges
-    )
+
+    def solve(ridge: Array) -> Forecaster:
+        readout = summary.solve(ridge)
+        return samples.forecaster(
+            reservoir, readout, carry=carry, dt=jnp.ones_like(noise), ridge=ridge, noise=noise,
+            residual=summary.residual(readout),
+        )  # fmt: skip
+
+    models = devices.map_over(solve, ridges)
 
     def model(index: Array | int) -> Forecaster:
         return jax.tree.map(lambda leaf: leaf[index], models)

@@ -70,8 +70,12 @@ class Holdout(eqx.Module):
         low, high = np.nanmin(whole, axis=0), np.nanmax(whole, axis=0)
         margin, spread = (high - low) / 2, np.asarray(samples.spread)
         seen = np.ma.masked_invalid(held)
-        alike = (abs(seen.mean(0) - np.asarray(samples.mean)) <= spread) & (seen.std(0) >= spread / 4)
-        return to_device(cls(samples, recent, truth, low - margin, high + margin, np.all(alike.filled(True))))
+        alike = (abs(seen.mean(0) - np.asarray(samples.mean)) <= spread) & (
+            seen.std(0) >= spread / 4
+        )
+        return to_device(
+            cls(samples, recent, truth, low - margin, high + margin, np.all(alike.filled(True)))
+        )
 
 
 _prepare = jax.jit(prepare, static_argnames=("standardize", "gaps"))
@@ -104,7 +108,9 @@ def _windows(
         time = np.arange(len(item))
         age = time - np.maximum.accumulate(np.where(missing, time, -washout))
         last = max(len(item) - horizon, cut)
-        places += [(min(age[k - 1], washout), index, k) for k in range(cut, last + 1) if not missing[k]]
+        places += [
+            (min(age[k - 1], washout), index, k) for k in range(cut, last + 1) if not missing[k]
+        ]
     if not places:
         raise DataError("The last fifth of the data is all gaps, so no forecast can be judged.")
     ages = np.array(places)[:, 0]

@@ -59,7 +59,9 @@ class Quality:
     def of(cls, forecasts: np.ndarray, holdout: Holdout, dt: float) -> "Quality":
         last = np.asarray(holdout.recent)[:, -1:]
         held, mean = (np.broadcast_to(x, forecasts.shape) for x in (last, holdout.samples.mean))
-        skills = (Skill.of(x, holdout, dt) for x in (forecasts, _autoregression(holdout), held, mean))
+        skills = (
+            Skill.of(x, holdout, dt) for x in (forecasts, _autoregression(holdout), held, mean)
+        )
         network, autoregression, persistence, average = skills
         return cls(network, autoregression, persistence, average, len(last), holdout.horizon * dt)
 
@@ -79,7 +81,9 @@ class Quality:
             time = f"{'>= ' * (skill.valid_time >= self.horizon)}{skill.valid_time:.4g}"
             lines.append(f"{name:16}{time:>12}{skill.nmse:>11.3g}{skill.one_step_nmse:>15.3g}")
         if not self.predictable:
-            lines.append("Nothing is predictable here: no forecast does clearly better than the mean.")
+            lines.append(
+                "Nothing is predictable here: no forecast does clearly better than the mean."
+            )
         return "\n".join(lines)
 
 
@@ -88,7 +92,9 @@ def _autoregression(holdout: Holdout) -> np.ndarray:
     samples = jax.device_get(holdout.samples)
     inputs, (center, scale) = samples.inputs.astype(float), (samples.mean, samples.scaling.scale)
     channels = inputs.shape[1]
-    order = max(1, min(holdout.washout, 64, 256 // channels, samples.usable.sum() // (8 * channels)))
+    order = max(
+        1, min(holdout.washout, 64, 256 // channels, samples.usable.sum() // (8 * channels))
+    )
     rows = np.flatnonzero(samples.usable)
     past = sliding_window_view(inputs, (order, channels))[rows - order + 1].reshape(len(rows), -1)
     design = np.c_[past, np.ones(len(rows))]

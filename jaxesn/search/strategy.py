@@ -35,9 +35,19 @@ class Trial:
     stalls: bool = False
 
     @property
+    def merit(self) -> float:
+        """The score with two mild penalties; lower is better.
+
+        Coming to rest costs only a share, since for noise that is the best forecast. Memory
+        breaks ties: a network shows the system's exponents only if it forgets faster than they act.
+        """
+        memory = 1 - self.leak + self.leak * self.spectral_radius
+        return self.score + abs(self.score) * (0.2 * self.stalls + 0.02 * memory)
+
+    @property
     def rank(self) -> tuple[bool, float]:
-        """Lower is better. Rest costs only a part of the score: for noise it is the best forecast."""
-        return self.escapes, self.score + 0.2 * abs(self.score) * self.stalls
+        """Sorts the best first: a trial that escapes loses to any that does not."""
+        return self.escapes, self.merit
 
     def reservoir(self, draw: ESN) -> ESN:
         return draw.replace(
@@ -105,7 +115,8 @@ class Strategy:
         self, size: int, count: int, trials: Sequence[Trial], progress: float
     ) -> list[Proposal]:
         """Mutations of the best trials, shaped like their scatter and smaller as `progress` nears 1."""
-        elite = sorted(trials, key=lambda trial: trial.rank)[:_ELITE]
+        # Accurate settings that escape are often one step from the best, so they may be parents.
+        elite = sorted(trials, key=lambda t: t.merit + 0.15 * abs(t.merit) * t.escapes)[:_ELITE]
         points = np.array([self._point(trial) for trial in elite])
         scatter = (points - points.mean(axis=0)) / np.sqrt(len(elite))
         proposals = []
@@ -115,6 +126,7 @@ class Strategy:
             jitter[5:] = jitter[5] + 0.5 * self.random.normal(size=self.channels)
             jitter *= self.step * (1.2 - 0.8 * progress) * np.exp(0.5 * self.random.normal())
             point = points[parent] + jitter + 0.6 * self.random.normal(size=len(elite)) @ scatter
+            point[3] += elite[parent].escapes * abs(self.random.normal())
             increment = elite[parent].increment ^ (self.random.random() < 0.15)
             proposals.append(self._proposal(size, point, increment, 2.5 - progress))
         return proposals

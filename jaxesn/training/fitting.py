@@ -70,7 +70,9 @@ def fit(
         jitter if noisy else None,
         key if noisy else None,
         as_setting(dt, "dt", dtype, above=True),
-        solver=choose_solver(solver, penalty, len(values), reservoir.size, dtype, reservoir.bounded),
+        solver=choose_solver(
+            solver, penalty, len(values), reservoir.size, dtype, reservoir.bounded
+        ),
         chunk=None if chunk is None else as_count(chunk, "chunk"),
         increment=bool(increment),
         standardize=bool(standardize),
@@ -78,7 +80,11 @@ def fit(
         gaps=gaps,
     )
     if has_nonfinite(model.readout):
-        cure = "Use solver='qr' or a larger ridge" if solver == "normal" else "Use tanh, or lower the spectral radius and the inputs"
+        cure = (
+            "Use solver='qr' or a larger ridge"
+            if solver == "normal"
+            else "Use tanh, or lower the spectral radius and the inputs"
+        )
         raise NumericalError(f"The fit ended in NaN or infinity. {cure}.")
     if noisy or (gaps and is_concrete(values)):
         state = synchronize(model, items[-1])
@@ -114,6 +120,8 @@ def _fit(
     design = NextSample.of(
         reservoir, samples, carry=carry, noise=noise, key=key, solver=solver, chunk=chunk
     )
-    readout, last = regress(design, ridge, solver=solver, intercept=intercept)
-    model = samples.forecaster(reservoir, readout, carry, dt)
+    readout, last, residual = regress(design, ridge, solver=solver, intercept=intercept)
+    model = samples.forecaster(
+        reservoir, readout, carry=carry, dt=dt, ridge=ridge, noise=noise, residual=residual
+    )
     return model, model.join((last, samples.inputs[-1]))

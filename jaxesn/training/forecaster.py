@@ -2,7 +2,7 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ..checks import require_shape
 from ..maps import Map
@@ -31,6 +31,16 @@ class Scaling(eqx.Module):
         return values * scale + center
 
 
+class Fitting(eqx.Module):
+    """How a model was fitted, and its root mean square one-step error there, in scaled units."""
+
+    ridge: Float[Array, ""]
+    noise: Float[Array, ""]
+    washout: Int[Array, ""]
+    samples: Int[Array, ""]
+    residual: Float[Array, " channels"]
+
+
 class Forecaster(Map):
     """A reservoir fed by its own readout. `fit`, `autofit` and `load` make one.
 
@@ -49,6 +59,7 @@ class Forecaster(Map):
     mean: Float[Array, " channels"]
     spread: Float[Array, " channels"]
     dt: Float[Array, ""]
+    fitting: Fitting
 
     def __check_init__(self) -> None:
         require_shape(self.readout.weights, "The readout", (self.channels, self.reservoir.size))

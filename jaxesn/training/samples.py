@@ -14,7 +14,7 @@ from ..checks import DataError, is_concrete
 from ..readouts import Design, Linear
 from ..reservoirs import Reservoir
 from ..series import bridge, center_and_spread, may_have_gaps
-from .forecaster import Forecaster, Scaling
+from .forecaster import Fitting, Forecaster, Scaling
 
 
 class Samples(eqx.Module):
@@ -26,11 +26,24 @@ class Samples(eqx.Module):
     scaling: Scaling
     mean: Float[Array, " channels"]
     spread: Float[Array, " channels"]
+    washout: Int[Array, ""]
 
     def forecaster(
-        self, reservoir: Reservoir, readout: Linear, carry: Array | None, dt: Array
+        self,
+        reservoir: Reservoir,
+        readout: Linear,
+        *,
+        carry: Array | None,
+        dt: Array,
+        ridge: Array,
+        noise: Array | None,
+        residual: Array,
     ) -> Forecaster:
-        return Forecaster(reservoir, readout, self.scaling, carry, self.mean, self.spread, dt)
+        noise = jnp.zeros_like(ridge) if noise is None else noise
+        fitting = Fitting(ridge, noise, self.washout, jnp.int32(len(self.inputs)), residual)
+        return Forecaster(
+            reservoir, readout, self.scaling, carry, self.mean, self.spread, dt, fitting
+        )
 
 
 def join(series: list[Any], washout: int) -> tuple[Any, np.ndarray]:
@@ -73,7 +86,7 @@ def prepare(
         missing = jnp.isnan(values).any(axis=1)
         usable = _clear_of_gaps(usable & ~jnp.roll(missing, -1), missing, washout)
         values = bridge(values - mean[None], first) + mean[None]
-    return Samples(scaling.encode(values), first, usable, scaling, mean, spread)
+    return Samples(scaling.encode(values), first, usable, scaling, mean, spread, jnp.int32(washout))
 
 
 def _clear_of_gaps(usable: Array, missing: Array, washout: Any) -> Array:

@@ -18,7 +18,9 @@ DISTRIBUTIONS = ("uniform", "gaussian")
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _entries(key: PRNGKeyArray, shape: tuple[int, int], distribution: str, dtype: DTypeLike) -> Array:
+def _entries(
+    key: PRNGKeyArray, shape: tuple[int, int], distribution: str, dtype: DTypeLike
+) -> Array:
     count = shape[0] * shape[1]  # a flat draw compiles in half the time
     if distribution == "gaussian":
         return jax.random.normal(key, (count,), dtype).reshape(shape)
@@ -43,7 +45,9 @@ def draw(
     degree = min(degree, size)
     rows = {"dense": size, "fixed_degree": degree, "diagonals": degree}.get(topology, 0)
     drawn: Any = _entries(key, (vectors + rows, size), distribution, dtype)
-    drawn = np.asarray(drawn) if is_concrete(drawn) else drawn  # slicing on the host compiles nothing
+    drawn = (
+        np.asarray(drawn) if is_concrete(drawn) else drawn
+    )  # slicing on the host compiles nothing
     rest, values = drawn[:vectors], drawn[vectors:]
     weights: Weights
     match topology:

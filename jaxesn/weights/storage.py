@@ -51,7 +51,9 @@ class Weights(eqx.Module):
 
     def divided_by(self, divisor: Any) -> Self:
         concrete = is_concrete(self.values, divisor)
-        values = np.asarray(self.values) / np.asarray(divisor) if concrete else self.values / divisor
+        values = (
+            np.asarray(self.values) / np.asarray(divisor) if concrete else self.values / divisor
+        )
         return eqx.tree_at(lambda weights: weights.values, self, values)
 
     def _measure(self, function: Callable[[Any], float]) -> Any:

@@ -50,7 +50,9 @@ def test_files_as_people_save_them(read, content):
 
 
 @given(
-    values=st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=2, max_size=9),
+    values=st.lists(
+        st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=2, max_size=9
+    ),
     layout=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), (" ", ".")]),
 )
 def test_numbers_come_back_exactly(tmp_path_factory, values, layout):
@@ -84,7 +86,9 @@ def test_dates_continue_and_missing_rows_become_gaps(read, frequency, form, foll
     dates = pd.date_range("2020-01-01", periods=30, freq=frequency).strftime(form)
     table = read(FRAME.assign(time=dates).drop(index=4).to_csv(index=False))
     assert table.timeline.following(1) == [following]
-    assert np.array_equal(table.values, np.where(np.arange(30)[:, None] == 4, np.nan, VALUES), equal_nan=True)
+    assert np.array_equal(
+        table.values, np.where(np.arange(30)[:, None] == 4, np.nan, VALUES), equal_nan=True
+    )
 
 
 def test_empty_cells_are_gaps(read):
@@ -113,5 +117,7 @@ def test_unclear_files_are_refused_with_the_cause(read, content, message):
 
 
 def test_names_stay_text_in_a_spreadsheet():
-    write_table(file := io.StringIO(), np.array([[0.1, -2.0]]), ["=A1+1", "a,b"], Timeline.counting(3, 0.1))
+    write_table(
+        file := io.StringIO(), np.array([[0.1, -2.0]]), ["=A1+1", "a,b"], Timeline.counting(3, 0.1)
+    )
     assert file.getvalue() == 'time,\'=A1+1,"a,b"\n0.3,0.1,-2.0\n'

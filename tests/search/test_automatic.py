@@ -16,7 +16,9 @@ def test_lorenz_is_forecast_far_beyond_the_baselines(lorenz):
     starts = range(6500, 12_500, 375)
     states = jx.synchronize(found.model, [lorenz[k - found.washout : k] for k in starts])
     truth = np.stack([lorenz[k : k + 3000] for k in starts])
-    times = jx.valid_time(jx.forecast(found.model, states, 3000)[0], truth, dt=0.01, exponent=0.9056)
+    times = jx.valid_time(
+        jx.forecast(found.model, states, 3000)[0], truth, dt=0.01, exponent=0.9056
+    )
     assert np.median(times) > 14
     quality = found.quality
     assert quality.network.nmse < 1e-6 * min(quality.autoregression.nmse, quality.persistence.nmse)
@@ -42,7 +44,9 @@ def test_several_series_with_gaps_in_float32(capsys):
     gappy = [waves[0], np.where(np.arange(400) % 97 == 50, np.nan, waves[1][:400])]
     with jax.enable_x64(False):
         found = jx.autofit(gappy, size=30, trials=16)
-        assert_allclose(jx.forecast(found.model, found.state, 50)[0][:, 0], waves[1][400:], atol=0.01)
+        assert_allclose(
+            jx.forecast(found.model, found.state, 50)[0][:, 0], waves[1][400:], atol=0.01
+        )
     assert "16/16" in capsys.readouterr().err
 
 
@@ -51,7 +55,15 @@ def test_scores_equal_those_of_plain_fits(esn, lorenz):
     holdout = Holdout.of([series])
     (outcome,) = evaluate_all([Setting(esn, np.array(1e-4), np.array(1.0), ridges)], holdout, KEY)
     for ridge, score in zip(ridges, outcome.scores, strict=True):
-        model, _ = jx.fit(esn, series[:1600], ridge=ridge, noise=1e-4, key=KEY, increment=True, washout=holdout.washout)
+        model, _ = jx.fit(
+            esn,
+            series[:1600],
+            ridge=ridge,
+            noise=1e-4,
+            key=KEY,
+            increment=True,
+            washout=holdout.washout,
+        )
         values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
         squares = (((values - holdout.truth) / series[:1600].std(0)) ** 2).mean(axis=2)
         level = np.log(np.cumsum(squares, axis=1) / np.arange(1, holdout.horizon + 1))

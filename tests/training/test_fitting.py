@@ -25,7 +25,14 @@ def assert_is_svd_solution(model, states, targets, ridge, intercept=True, within
     u, s, _ = np.linalg.svd(x, full_matrices=False)
     expected = u @ ((s**2 / (s**2 + ridge))[:, None] * (u.T @ y)) + intercept * targets.mean(0)
     difference = np.linalg.norm(jax.vmap(model.readout)(states) - expected)
-    assert difference < within * np.linalg.norm(targets - expected)
+    rounding = 1e-13 * np.linalg.norm(targets)  # of the SVD itself
+    assert difference < within * np.linalg.norm(targets - expected) + rounding
+    assert_allclose(
+        model.fitting.residual,
+        np.sqrt(((targets - expected) ** 2).mean(0)),
+        rtol=0.05,
+        atol=1e-6 * (ridge > 1e-10),
+    )
 
 
 @pytest.mark.parametrize("solver", ["qr", "normal"])
@@ -43,7 +50,9 @@ def test_fit_equals_svd_for_awkward_chunks(esn, lorenz, solver, chunk):
 def test_options_and_unequal_series(esn, lorenz, solver, increment, standardize, intercept):
     series = [lorenz[:300] / 20, lorenz[900:933] / 20, lorenz[2000:2411] / 20]
     options = {"increment": increment, "standardize": standardize}
-    model, state = jx.fit(esn, series, ridge=1e-3, washout=3, intercept=intercept, solver=solver, chunk=97, **options)
+    model, state = jx.fit(
+        esn, series, ridge=1e-3, washout=3, intercept=intercept, solver=solver, chunk=97, **options
+    )
     assert_is_svd_solution(model, *regression(esn, series, 3, **options), 1e-3, intercept)
     assert_allclose(state, jx.synchronize(model, series[-1]), atol=1e-13)
 
@@ -53,7 +62,9 @@ def test_the_default_solver_is_right_at_every_ridge(lorenz, radius):
     esn = jx.ESN.random(300, 3, key=KEY, spectral_radius=radius)
     rows = regression(esn, [lorenz[:5000]], 200)
     for ridge in (1, 1e-6, 2e-9, 1e-10, 1e-16, 1e-22):
-        assert_is_svd_solution(jx.fit(esn, lorenz[:5000], ridge=ridge)[0], *rows, ridge, within=0.01)
+        assert_is_svd_solution(
+            jx.fit(esn, lorenz[:5000], ridge=ridge)[0], *rows, ridge, within=0.01
+        )
 
 
 def test_fewer_samples_than_units(esn, lorenz):

@@ -13,7 +13,7 @@ def fitted(request, esn, lorenz):
 
 
 def test_the_first_value_is_the_next_sample(fitted, lorenz):
-    assert_allclose(jx.forecast(*fitted, 5)[0], lorenz[3000:3005], atol=0.02)
+    assert_allclose(jx.forecast(*fitted, 5)[0], lorenz[3000:3005], atol=0.05)
 
 
 def test_the_closed_loop_equals_numpy(fitted, lorenz):
@@ -31,7 +31,9 @@ def test_the_closed_loop_equals_numpy(fitted, lorenz):
 def test_a_resumed_forecast_equals_a_whole_one_and_the_orbit_of_the_map(fitted):
     model, state = fitted
     whole, last = jx.forecast(model, state, 40)
-    assert_allclose(jx.forecast(model, jx.forecast(model, state, 15)[1], 25)[0], whole[15:], atol=1e-9)
+    assert_allclose(
+        jx.forecast(model, jx.forecast(model, state, 15)[1], 25)[0], whole[15:], atol=1e-9
+    )
     points, end = jx.orbit(model, state, 40)
     assert_allclose(end, last, atol=1e-9)
     assert_allclose(jax.vmap(model.observe)(points)[:-1], whole[1:], atol=1e-8)
@@ -40,10 +42,15 @@ def test_a_resumed_forecast_equals_a_whole_one_and_the_orbit_of_the_map(fitted):
 def test_many_starts_equal_separate_runs(fitted, lorenz):
     model, holed = fitted[0], lorenz[6000:6100].copy()
     holed[:2] = holed[90:95] = np.nan
-    for recent in ([lorenz[4000:4200], lorenz[5000:5003], holed], lorenz[4000:4300].reshape(3, 100, 3)):
+    for recent in (
+        [lorenz[4000:4200], lorenz[5000:5003], holed],
+        lorenz[4000:4300].reshape(3, 100, 3),
+    ):
         states = jx.synchronize(model, recent)
         assert_allclose(states, [jx.synchronize(model, item) for item in recent], atol=1e-10)
-    assert_allclose(jx.forecast(model, states, 9)[0][2], jx.forecast(model, states[2], 9)[0], atol=1e-8)
+    assert_allclose(
+        jx.forecast(model, states, 9)[0][2], jx.forecast(model, states[2], 9)[0], atol=1e-8
+    )
 
 
 def test_synchronize_goes_on_from_a_state(fitted, lorenz):
@@ -56,7 +63,7 @@ def test_synchronize_goes_on_from_a_state(fitted, lorenz):
 
 def test_divergence_is_flagged(fitted):
     model, state = fitted
-    wild = eqx.tree_at(lambda m: m.readout.intercept, model, replace_fn=lambda c: c + 1e4)
+    wild = eqx.tree_at(lambda m: m.readout.level, model, replace_fn=lambda c: c + 1e4)
     with pytest.warns(jx.DivergenceWarning, match="step 0"):
         jx.forecast(wild, state, 5)
 

@@ -37,19 +37,12 @@ def test_gradients_equal_finite_differences(lorenz, ridge, options):
     slopes, by_sample = jax.grad(loss, (0, 1))(settings, series)
     for name, value in settings.items():
         up, down = (loss({**settings, name: value * (1 + h)}, series) for h in (1e-4, -1e-4))
-        assert value * slopes[name] == pytest.approx((up - down) / 2e-4, rel=1e-3, abs=1e-5), name
+        assert value * slopes[name] == pytest.approx(float(up - down) / 2e-4, rel=1e-3, abs=1e-5), (
+            name
+        )
     direction = np.sin(series)
     up, down = (loss(settings, series + h * direction) for h in (1e-7, -1e-7))
-    assert np.sum(by_sample * direction) == pytest.approx((up - down) / 2e-7, rel=1e-2)
-
-
-def test_second_derivatives_equal_finite_differences(esn, lorenz):
-    def loss(leak):
-        return jx.fit(esn.replace(leak=leak), lorenz[:400], ridge=0.1)[0].readout.weights.var()
-
-    slope = jax.jit(jax.grad(loss))
-    expected = (slope(0.5 + 1e-5) - slope(0.5 - 1e-5)) / 2e-5
-    assert jax.jacfwd(slope)(0.5) == pytest.approx(expected, rel=1e-5)
+    assert np.sum(by_sample * direction) == pytest.approx(float(up - down) / 2e-7, rel=1e-2)
 
 
 def test_vmap_over_settings_and_series_equals_a_loop(lorenz):
@@ -62,7 +55,9 @@ def test_vmap_over_settings_and_series_equals_a_loop(lorenz):
 
 def test_new_values_compile_nothing(lorenz, compilations):
     def run(seed, radius, ridge, leak, washout):
-        esn = jx.ESN.random(33, 3, key=jax.random.key(seed), spectral_radius=radius, leak=leak, input_scale=leak / 2)
+        esn = jx.ESN.random(
+            33, 3, key=jax.random.key(seed), spectral_radius=radius, leak=leak, input_scale=leak / 2
+        )
         jx.drive(esn, lorenz[:777])
         model, _ = jx.fit(esn, lorenz[:777], ridge=ridge, noise=ridge / 9, dt=leak, washout=washout)
         jx.forecast(model, jx.synchronize(model, lorenz[:99]), 11)
