@@ -1,5 +1,8 @@
+from . import analysis as analysis
+from . import embedding as embedding
 from . import io as io
 from . import plot as plot
+from . import reservoirs as reservoirs
 from . import search as search
 from . import systems as systems
 from . import weights as weights
@@ -8,6 +11,8 @@ from .checks import DivergenceWarning as DivergenceWarning
 from .checks import ModelFileError as ModelFileError
 from .checks import NumericalError as NumericalError
 from .checks import PrecisionWarning as PrecisionWarning
+from .embedding import equilibria as equilibria
+from .embedding import lyapunov as lyapunov
 from .io import load as load
 from .io import save as save
 from .maps import Map as Map

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -99,6 +100,14 @@ def bridge(
     span = jnp.maximum(after - before, 1).astype(values.dtype)
     line = left + (right - left) * (time - before).astype(values.dtype) / span
     return jnp.where(has_before | has_after, line, 0)
+
+
+_bridge = jax.jit(bridge)
+
+
+def bridged(series: np.ndarray) -> np.ndarray:
+    """`bridge` for a series on the host."""
+    return np.asarray(_bridge(series)) if may_have_gaps(series) else series
 
 
 def center_and_spread(

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .. import rollouts
 from ..checks import (
@@ -38,6 +38,21 @@ class Reservoir(eqx.Module):
     def bounded(self) -> bool:
         """Whether states are sure to stay within [−1, 1], which allows a quicker solver."""
         return False
+
+    @property
+    def lipschitz(self) -> Float[Array, ""] | float:
+        """A bound on how far one step can stretch the distance between two states."""
+        return np.inf
+
+    @property
+    def input_lipschitz(self) -> Float[Array, ""] | float:
+        """A bound on how far a change of the input can move the next state."""
+        return np.inf
+
+    def sibling(self, key: PRNGKeyArray, pace: float = 1.0) -> "Reservoir":
+        """A reservoir of the same kind that shares no units with this one, and forgets at about
+        `pace` times its rate. What both learn from a series comes from the series."""
+        raise NotImplementedError(f"{type(self).__name__} cannot draw a sibling.")
 
     def initial_state(self) -> Float[Array, " size"]:
         return jnp.zeros(self.size, self.dtype)

@@ -209,6 +209,29 @@ class ESN(Reservoir):
     def bounded(self) -> bool:
         return isinstance(self.activation, str) and ACTIVATIONS[self.activation].bounded
 
+    @property
+    def slope(self) -> float:
+        """The activation's greatest slope; unknown, so infinite, for the caller's own."""
+        return ACTIVATIONS[self.activation].lipschitz if isinstance(self.activation, str) else np.inf
+
+    @property
+    def lipschitz(self) -> Float[Array, ""]:
+        return 1 - self.leak + self.leak * self.slope * self._scaled(self.weights.norm())
+
+    @property
+    def input_lipschitz(self) -> Float[Array, ""]:
+        return self.leak * self.slope * jnp.linalg.norm(self.input_rows.T * self.input_scale[None], 2)
+
+    def sibling(self, key: PRNGKeyArray, pace: float = 1.0) -> "ESN":
+        first, second = jax.random.split(key)
+        return dataclasses.replace(
+            self,
+            weights=eqx.tree_at(lambda w: w.values, self.weights, self.weights.values / pace),
+            input_rows=jax.random.permutation(first, self.input_rows, axis=1),
+            bias=jax.random.permutation(second, self.bias),
+            leak=1 - (1 - self.leak) ** pace,
+        )
+
     def matrices(
         self,
     ) -> tuple[Float[Array, "size size"], Float[Array, "size inputs"], Float[Array, " size"]]:

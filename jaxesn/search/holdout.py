@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..checks import DataError, to_device
-from ..series import bridge, may_have_gaps
+from ..series import bridged, may_have_gaps
 from ..training.samples import Samples, join, prepare
 
 SHORTEST = 40
@@ -79,11 +79,6 @@ class Holdout(eqx.Module):
 
 
 _prepare = jax.jit(prepare, static_argnames=("standardize", "gaps"))
-_bridge = jax.jit(bridge)
-
-
-def bridged(series: np.ndarray) -> np.ndarray:
-    return np.asarray(_bridge(series)) if may_have_gaps(series) else series
 
 
 def mean_period(series: list[np.ndarray]) -> float:

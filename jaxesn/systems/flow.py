@@ -1,32 +1,32 @@
 """An ordinary differential equation, sampled at equal times."""
 
 from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
-from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 
 from ..checks import DataError, as_count, as_setting, default_float
-from ..maps import Map
+from .base import System, as_start, as_tree
 
 VectorField = Callable[[Float[Array, " dim"]], Float[Array, " dim"]]
 
 
-class Flow(Map):
+class Flow(System):
     """The map that follows dx/dt = `vector_field(x)` for a time `dt`.
 
     It integrates with diffrax's eighth-order Dormand–Prince method. By default the steps adapt, to
     a tolerance near rounding; a fixed number of `substeps` is quicker, and the caller answers for
     its accuracy. To differentiate by the field's parameters, make it an Equinox module or a
-    `jax.tree_util.Partial`. Giving its `dimension` lets a point of the wrong length be refused.
+    `jax.tree_util.Partial`.
     """
 
     vector_field: VectorField
     dt: Float[Array, ""]
     substeps: int | None = eqx.field(static=True)
-    _dimension: int | None = eqx.field(static=True)
+    start: Float[Array, " dim"] | None
 
     def __init__(
         self,
@@ -34,23 +34,17 @@ class Flow(Map):
         dt: ArrayLike,
         *,
         substeps: int | None = None,
-        dimension: int | None = None,
+        start: Any = None,
     ) -> None:
-        is_tree = isinstance(vector_field, eqx.Module | Partial)
-        self.vector_field = vector_field if is_tree else Partial(vector_field)
+        self.vector_field = as_tree(vector_field)
         self.dt = jnp.asarray(as_setting(dt, "dt", default_float(), above=True))
         self.substeps = None if substeps is None else as_count(substeps, "substeps")
-        self._dimension = dimension
-
-    @property
-    def dimension(self) -> int | None:
-        return self._dimension
+        self.start = as_start(start)
 
     def step(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
         return self._follow(x, 1)
 
     def inverse(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
-        """The point a time `dt` earlier."""
         return self._follow(x, -1)
 
     def _follow(self, x: Array, sign: int) -> Array:

@@ -1,0 +1,152 @@
+"""Lyapunov exponents by the QR method."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PyTree
+
+from .. import linalg, rollouts
+from ..checks import DataError, NumericalError, as_count, is_concrete
+from ..maps import Map
+
+_BATCHES, _STUDENT = 10, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
+_RUNNING = 200
+
+
+class Spectrum(eqx.Module):
+    """The leading Lyapunov exponents, per unit time.
+
+    Attributes:
+        errors: Half-widths of 95% intervals, from the means of ten stretches of the run. They are
+            NaN if the run is too short for those to be independent, and err on the wide side for
+            a flow's zero exponent.
+        running: The estimates so far at each of the `times`.
+    """
+
+    exponents: Float[Array, " k"]
+    errors: Float[Array, " k"]
+    running: Float[Array, "times k"]
+    times: Float[Array, " times"]
+
+    @property
+    def intervals(self) -> Float[Array, "k 2"]:
+        return jnp.stack([self.exponents - self.errors, self.exponents + self.errors], axis=-1)
+
+    @property
+    def kaplan_yorke(self) -> Float[Array, ""]:
+        return kaplan_yorke(self.exponents)
+
+    @staticmethod
+    def of(growth: Float[Array, "steps k"], dt: Array) -> "Spectrum":
+        """From the logarithm of each step's stretching."""
+        steps, k = growth.shape
+        rates = growth / dt
+
+        def means(count: int) -> Array:
+            return rates[steps % count :].reshape(count, -1, k).mean(axis=1)
+
+        errors = jnp.full(k, jnp.nan, rates.dtype)
+        if steps >= 10 * _BATCHES:
+            fine = means(5 * _BATCHES)
+            fine -= fine.mean(axis=0, keepdims=True)
+            linked = (fine[1:] * fine[:-1]).sum(axis=0) > 0.5 * (fine**2).sum(axis=0)
+            spread = means(_BATCHES).std(axis=0, ddof=1)
+            errors = jnp.where(linked, jnp.nan, _STUDENT * spread / _BATCHES**0.5)
+        count = min(steps, _RUNNING)
+        ends = np.arange(1, count + 1) * (steps // count) + steps % count
+        totals = rates[: steps % count].sum(axis=0)[None] + jnp.cumsum(means(count), axis=0) * (steps // count)
+        running = totals / ends[:, None].astype(rates.dtype)
+        return Spectrum(running[-1], errors, running, ends.astype(rates.dtype) * dt)
+
+
+def kaplan_yorke(exponents: Float[ArrayLike, " k"]) -> Float[Array, ""]:
+    """The dimension at which volumes neither grow nor shrink (Kaplan and Yorke, 1979).
+
+    The result is NaN if the exponents' sum is not negative: ask `lyapunov` for more of them.
+    """
+    ordered = jnp.sort(jnp.asarray(exponents), descending=True)
+    sums = jnp.cumsum(ordered)
+    whole = jnp.sum(sums >= 0)
+    part = jnp.where(whole > 0, sums[whole - 1], 0) / jnp.abs(ordered[whole])
+    return jnp.where(sums[-1] < 0, whole + part, jnp.nan)
+
+
+def growth_rates(
+    step: Callable[[Array, Any], Array], x0: Array, inputs: PyTree, k: int, steps: int | None = None
+) -> Float[Array, "steps k"]:
+    """The logarithm of how much each step of x ← `step(x, input)` stretches k nested directions."""
+
+    def advance(loop: tuple[Array, Array], item: Any) -> tuple[tuple[Array, Array], Array]:
+        x, basis = loop
+
+        def moved(c: Array) -> tuple[Array, Array]:
+            # Differentiating by k coefficients pushes k tangents forward, rather than all n.
+            new = step(_displaced(x, basis, c), item)
+            return new, new
+
+        tangents, x = jax.jacfwd(moved, has_aux=True)(jnp.zeros(k, x.dtype))
+        basis, lengths = _orthonormalize(tangents.T)
+        return (x, basis), lengths
+
+    start = np.linalg.qr(np.random.default_rng(0).normal(size=(len(x0), k)))[0].T.astype(x0.dtype)
+    return jnp.log(rollouts.run(advance, (x0, jnp.asarray(start)), inputs, steps)[1])
+
+
+@jax.custom_jvp
+def _displaced(x: Array, basis: Array, c: Array) -> Array:
+    """x + c @ basis at c = 0, without the arithmetic."""
+    return x
+
+
+@_displaced.defjvp
+def _displaced_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return primals[0], tangents[0] + linalg.combine(primals[1], tangents[2])
+
+
+def _orthonormalize(rows: Float[Array, "k n"]) -> tuple[Float[Array, "k n"], Float[Array, " k"]]:
+    if len(rows) > 6:
+        q, r = jnp.linalg.qr(rows.T)
+        return q.T, jnp.abs(jnp.diag(r))
+    # For a few rows, modified Gram–Schmidt costs less than the call to a QR routine.
+    done, lengths = [], []
+    for _ in range(len(rows)):
+        products = linalg.matmul(rows, rows[0])
+        square = jnp.where(products[0] > 0, products[0], 1)
+        done.append(rows[0] * jax.lax.rsqrt(square))
+        lengths.append(products[0])
+        rows = rows[1:] - jnp.outer(products[1:] / square, rows[0])
+    return jnp.stack(done), jnp.sqrt(jnp.stack(lengths))
+
+
+def lyapunov(
+    system: Map,
+    x0: Float[ArrayLike, " dim"],
+    k: int | None = None,
+    steps: int = 50_000,
+    *,
+    discard: int | None = None,
+) -> Spectrum:
+    """The `k` largest Lyapunov exponents of a map, along `steps` steps of the orbit from `x0`.
+
+    By default k is the dimension, up to four. Before counting, `discard` steps (by default a tenth
+    as many, up to 2,000) let the orbit reach its attractor and the directions line up.
+    """
+    point, steps = system.as_point(x0), as_count(steps, "steps")
+    k = min(len(point), 4) if k is None else as_count(k, "k")
+    if k > len(point):
+        raise DataError(f"k is {k}, but a map of dimension {len(point)} has no more exponents.")
+    discard = min(steps // 10, 2000) if discard is None else as_count(discard, "discard", 0)
+    spectrum = _lyapunov(system, point, k, steps, discard)
+    if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
+        raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
+    return spectrum
+
+
+@eqx.filter_jit
+def _lyapunov(system: Map, x0: Array, k: int, steps: int, discard: int) -> Spectrum:
+    growth = growth_rates(lambda x, _: system.step(x), x0, None, k, discard + steps)
+    return Spectrum.of(growth[discard:], system.dt)

@@ -1,0 +1,109 @@
+"""Persistent homology of a cloud of points, on evenly spread landmarks."""
+
+import dataclasses
+import warnings
+
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+
+from ..checks import DataError, as_count
+from ..series import as_series
+
+# By the highest dimension: the landmarks taken by default, and the most that ripser can manage.
+_LANDMARKS = {0: (600, 20_000), 1: (600, 5_000), 2: (300, 800)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Homology:
+    """Vietoris–Rips persistence diagrams, one for each dimension, as rows of (birth, death).
+
+    Attributes:
+        cover: No point is farther than this from a landmark.
+        diameter: Of the landmarks.
+    """
+
+    diagrams: tuple[Float[np.ndarray, "bars 2"], ...]
+    cover: float
+    diameter: float
+
+    @property
+    def threshold(self) -> float:
+        """The length above which a bar counts: 1.5 times the cover, and 4% of the diameter.
+
+        The spacing of the landmarks alone makes bars of about the cover's length.
+        """
+        return max(1.5 * self.cover, 0.04 * self.diameter)
+
+    @property
+    def betti(self) -> tuple[int, ...]:
+        """In each dimension, the bars longer than `threshold`.
+
+        In dimension zero a bar is as long as the spacing itself, so it must be twice that.
+        """
+        lengths = [self.bars(k) / (2 if k == 0 else 1) for k in range(len(self.diagrams))]
+        return tuple(int(np.sum(bars > self.threshold)) for bars in lengths)
+
+    def bars(self, dimension: int = 1) -> Float[np.ndarray, " bars"]:
+        """The lengths of the bars, longest first."""
+        return np.sort(np.diff(self.diagrams[dimension]).ravel())[::-1]
+
+
+def landmarks(points: Float[np.ndarray, "points dim"], count: int) -> tuple[Int[np.ndarray, " k"], float]:
+    """Up to `count` points, each the farthest from those before, and the distance that they cover."""
+    centered = points - points.mean(axis=0)
+    squares = np.einsum("ij,ij->i", centered, centered)
+    nearest, chosen = np.full(len(points), np.inf), [int(squares.argmax())]
+    while True:
+        distances = centered @ (-2 * centered[chosen[-1]])
+        distances += squares
+        distances += squares[chosen[-1]]
+        np.minimum(nearest, distances, out=nearest)
+        farthest = int(nearest.argmax())
+        if len(chosen) == count or nearest[farthest] <= 1e-14 * squares[chosen[0]]:
+            return np.array(chosen), float(np.sqrt(max(nearest[farthest], 0)))
+        chosen.append(farthest)
+
+
+def homology(
+    points: Float[ArrayLike, "points dim"], dimension: int = 1, count: int | None = None
+) -> Homology:
+    """Persistent homology up to H₀, H₁ or H₂, by ripser on `count` landmarks.
+
+    By default there are 600 landmarks, or 300 for H₂, and at most a third of the points, so that
+    the cover still measures their spacing.
+    """
+    from ripser import ripser
+    from scipy.spatial import distance
+
+    if dimension not in _LANDMARKS:
+        raise DataError(f"dimension must be 0, 1 or 2, not {dimension!r}.")
+    cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False))
+    usual, most = _LANDMARKS[dimension]
+    count = min(usual, max(len(cloud) // 3, 1)) if count is None else as_count(count, "count")
+    if count > most:
+        raise DataError(f"{count} landmarks are too many for H{dimension}: the limit is {most}.")
+    chosen, cover = landmarks(cloud, count)
+    distances = distance.squareform(distance.pdist(cloud[chosen]))
+    diameter = float(distances.max())
+    unit = diameter or 1.0  # ripser works in float32
+    found = ripser(distances / unit, maxdim=dimension, distance_matrix=True)["dgms"]
+    return Homology(tuple(unit * diagram.astype(float) for diagram in found), cover, diameter)
+
+
+def diagram_distance(
+    first: Homology, second: Homology, dimension: int = 1, *, relative: bool = False
+) -> float:
+    """The bottleneck distance between two diagrams' finite bars.
+
+    With `relative`, each is divided by its cloud's diameter, to compare clouds in different spaces.
+    Only the 40 longest bars of each are matched, so the error is at most half the next one's length.
+    """
+    from persim import bottleneck
+
+    def longest(result: Homology) -> np.ndarray:
+        bars = result.diagrams[dimension] / (result.diameter or 1.0 if relative else 1.0)
+        bars = bars[np.isfinite(bars[:, 1])]
+        return bars[np.argsort(bars[:, 0] - bars[:, 1])[:40]]
+
+    with warnings.catch_warnings(action="ignore"):
+        return float(bottleneck(longest(first), longest(second)))

@@ -1,0 +1,154 @@
+"""Which of a model's Lyapunov exponents are the system's.
+
+A network has as many exponents as units, and most are its own. One that the data determine is the
+same in any other network that learns them, so siblings are fitted and compared along the same data.
+"""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from .. import analysis
+from ..analysis import Spectrum, growth_rates
+from ..checks import NumericalError, as_count
+from ..maps import Map
+from ..training import Forecaster, fit
+from ..training.forecasting import closed_loop
+from .contraction import conditional_exponents
+from .listener import Listener, observations
+
+_LONGEST = 20_000
+_AGREEMENT = 0.03
+
+
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """The evidence on each exponent, per unit time.
+
+    Attributes:
+        exponents: The model's, along the data.
+        siblings: The same for two networks that share no units with it: one forgets faster, and
+            the other is fitted with more noise.
+        conditional: The reservoir's own largest exponent, which hides all below it.
+        doubt: How far the siblings are off, as a share of the exponent's size (or of the largest
+            exponent's, where that is more). Infinite for one that is hidden.
+    """
+
+    exponents: Float[np.ndarray, " k"]
+    siblings: Float[np.ndarray, "2 k"]
+    conditional: float
+    doubt: Float[np.ndarray, " k"]
+
+    @property
+    def trusted(self) -> Bool[np.ndarray, " k"]:
+        """The siblings agree within 3% on this exponent and on all above it."""
+        return np.logical_and.accumulate(self.doubt < _AGREEMENT)
+
+
+def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
+    """The exponents of the model's closed loop, with its Jacobians taken along a measured series."""
+    return _along(model, observations(model, series), as_count(k, "k"), int(model.fitting.washout))
+
+
+@eqx.filter_jit
+def _along(model: Forecaster, series: Array, k: int, washout: int) -> Spectrum:
+    def guided(x: Array, u: Array) -> Array:
+        parts = model.split(x)
+        guess = model.predict(parts)
+        return model.join(model.absorb(parts, u + (guess - lax.stop_gradient(guess))))
+
+    growth = growth_rates(guided, Listener(model).initial_state(), model.scaling.encode(series), k)
+    return Spectrum.of(growth[washout + min((len(series) - washout) // 10, 500) :], model.dt)
+
+
+def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
+    """Weigh the model's `k` leading exponents, given data like those it was fitted on."""
+    values = observations(model, series)[-_LONGEST:]
+    how = jax.device_get(model.fitting)
+    own = np.asarray(exponents_along(model, values, k).exponents)
+
+    def sibling(seed: int, pace: float, noise: Any, ridge: Any) -> np.ndarray:
+        try:
+            other, _ = fit(
+                _sibling(model.reservoir, jax.random.key(seed), pace), values, ridge=ridge, noise=noise,
+                key=jax.random.key(seed), washout=int(how.washout), dt=model.dt, solver="qr",
+                increment=model.carry is not None,
+            )  # fmt: skip
+        except NumericalError:
+            return np.full(k, np.nan)
+        return np.asarray(exponents_along(other, values, k).exponents)
+
+    # An exponent that measurement noise has shaped moves when as much noise again is added.
+    louder = max(2 * how.noise, 0.3 * how.residual.min())
+    siblings = np.stack([sibling(1, 1.25, how.noise, how.ridge), sibling(2, 1.0, louder, 4 * how.ridge)])
+    conditional = float(conditional_exponents(model, values).exponents[0])
+    with np.errstate(invalid="ignore"):
+        # A zero exponent is known only to about one over the length of the data.
+        size = np.maximum(np.abs(own), max(abs(own[0]), 10 / (len(values) * float(model.dt))))
+        doubt = np.nan_to_num(np.abs(siblings - own).max(axis=0) / size, nan=np.inf, posinf=np.inf)
+    hidden = (own < conditional * 0.95) | (conditional >= 0)
+    return Trust(own, siblings, conditional, np.where(hidden, np.inf, doubt))
+
+
+@jax.jit
+def _sibling(reservoir: Any, key: Array, pace: float) -> Any:
+    return reservoir.sibling(key, pace)
+
+
+class ModelSpectrum(Spectrum):
+    """A model's spectrum, which can say which of its exponents are the system's."""
+
+    model: Forecaster = eqx.field(repr=False)
+    state: Float[Array, " dim"] = eqx.field(repr=False)
+    series: Any = eqx.field(repr=False)
+
+    def trust(self) -> Trust:
+        """The evidence behind `trusted`. It costs two fits, and is not available under `jit`."""
+        model, series = self.model, self.series
+        if series is None:
+            # The model's own run stands in for the data, blurred as far as it misfitted them.
+            how = jax.device_get(model.fitting)
+            run = np.asarray(closed_loop(model, self.state, min(int(how.samples), _LONGEST))[0])
+            blur = 0.3 * how.residual * np.asarray(model.scaling.scale) * (how.residual > 1e-5)
+            series = (run + blur * np.random.default_rng(0).normal(size=run.shape)).astype(run.dtype)
+        return trust(model, series, len(self.exponents))
+
+    @property
+    def trusted(self) -> Bool[np.ndarray, " k"]:
+        """Whether the data determine each exponent, and the free run has that same value."""
+        return agrees(self, self.trust(), self.times[-1])
+
+
+def agrees(spectrum: Spectrum, evidence: Trust, duration: Any) -> Bool[np.ndarray, " k"]:
+    exponents, errors = np.asarray(spectrum.exponents), np.nan_to_num(spectrum.errors)
+    room = 3 * errors + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0])) + 5 / float(duration)
+    with np.errstate(invalid="ignore"):
+        return evidence.trusted & np.logical_and.accumulate(np.abs(exponents - evidence.exponents) < room)
+
+
+def lyapunov(
+    system: Map,
+    x0: Float[ArrayLike, " dim"],
+    k: int | None = None,
+    steps: int = 50_000,
+    *,
+    discard: int | None = None,
+    series: Any = None,
+) -> Spectrum:
+    """The `k` largest Lyapunov exponents of a system or a model, per unit time, by the QR method.
+
+    By default k is the dimension, up to four; `discard` steps come before the `steps` that count.
+    A model's result also has `trusted`, which marks the exponents that are the system's. It is
+    judged on the training `series` if that is given, and else on the model's own run.
+    """
+    spectrum = analysis.lyapunov(system, x0, k, steps, discard=discard)
+    if not isinstance(system, Forecaster):
+        return spectrum
+    estimates = (spectrum.exponents, spectrum.errors, spectrum.running, spectrum.times)
+    return ModelSpectrum(*estimates, system, jnp.asarray(x0), series)
