@@ -1,7 +1,5 @@
 """Valid time of autofit on chaotic flows: 10,000 training samples, 32 unseen starts."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,38 +20,31 @@ def chen(point):
 
 
 FLOWS = {
-    "lorenz": (jx.systems.lorenz(0.01), (1, 1, 20)),
-    "rossler": (jx.systems.rossler(0.1), (1, 1, 0)),
-    "halvorsen": (jx.systems.Flow(halvorsen, 0.02), (-5, 0, 0)),
-    "chen": (jx.systems.Flow(chen, 0.005), (-10, 0, 37)),
+    "lorenz": jx.systems.lorenz(0.01),
+    "rossler": jx.systems.rossler(0.1),
+    "halvorsen": jx.systems.Flow(halvorsen, 0.02, substeps=4, start=(-5, 0, 0)),
+    "chen": jx.systems.Flow(chen, 0.005, substeps=3, start=(-10, 0, 37)),
 }
 TRAINING, SEEN, AHEAD, STARTS = 10_000, 500, 6_000, 32
 
 
-@functools.cache
-def largest_exponent(name):
-    flow, start = FLOWS[name]
-    x0 = jx.orbit(flow, start, 1, discard=3000)[1]
-    return float(jx.lyapunov(flow, x0, k=1, steps=200_000).exponents[0])
+def exponents(flow):
+    return jx.lyapunov(flow, flow.start, steps=500_000).exponents
 
 
-def trial(name, channels, noise, seed, size):
-    """The median valid time against the clean truth, and the seconds that autofit took."""
-    flow, start = FLOWS[name]
+def trial(flow, channels, noise, seed, **options):
+    """What autofit found, its median valid time against the clean truth, its seconds, and its data."""
     length = TRAINING + STARTS * SEEN + AHEAD
-    clean = np.asarray(jx.orbit(flow, np.add(start, 0.01 * seed), length, discard=3000)[0])
-    clean = clean[:, :channels]
+    clean = np.asarray(jx.orbit(flow, flow.start + 0.01 * seed, length, discard=3000)[0])[:, channels]
     seen = clean + noise * clean.std(axis=0) * np.random.default_rng(seed).normal(size=clean.shape)
     dt, key = float(flow.dt), jax.random.key(seed)
-    seconds, found = once(
-        lambda: jx.autofit(seen[:TRAINING], dt=dt, size=size, key=key, progress=False)
-    )
+    seconds, found = once(lambda: jx.autofit(seen[:TRAINING], dt=dt, key=key, progress=False, **options))
     starts = TRAINING + SEEN * np.arange(1, STARTS + 1)
     states = jx.synchronize(found.model, [seen[k - SEEN : k] for k in starts])
     values = jx.forecast(found.model, states, AHEAD)[0]
     truth = np.stack([clean[k : k + AHEAD] for k in starts])
     times = jx.valid_time(values, truth, scale=found.model.spread, dt=dt)
-    return float(np.median(times)) * largest_exponent(name), seconds
+    return found, float(np.median(times)) * float(exponents(flow)[0]), seconds, seen[:TRAINING]
 
 
 def main():
@@ -67,12 +58,12 @@ def main():
     report.say(machine())
     report.table("Flow", "Seen", "Noise", "Valid time, median", "Each key", "Longest search, s")
     for name in arguments.flows:
-        for channels, seen in ((3, "full state"), (1, "x alone")):
+        for channels, seen in (([0, 1, 2], "full state"), ([0], "x alone")):
             for noise in arguments.noise:
                 runs = [
-                    trial(name, channels, noise, k, arguments.size) for k in range(arguments.keys)
+                    trial(FLOWS[name], channels, noise, k, size=arguments.size) for k in range(arguments.keys)
                 ]
-                times, seconds = zip(*runs, strict=True)
+                _, times, seconds, _ = zip(*runs, strict=True)
                 each = ", ".join(f"{time:.1f}" for time in times)
                 report.row(name, seen, f"{noise:.0%}", float(np.median(times)), each, max(seconds))
 

@@ -5,6 +5,7 @@ from . import plot as plot
 from . import reservoirs as reservoirs
 from . import search as search
 from . import systems as systems
+from . import verification as verification
 from . import weights as weights
 from .checks import DataError as DataError
 from .checks import DivergenceWarning as DivergenceWarning
@@ -19,6 +20,7 @@ from .maps import Map as Map
 from .maps import orbit as orbit
 from .metrics import nmse as nmse
 from .metrics import valid_time as valid_time
+from .report import write_report as write_report
 from .reservoirs import ESN as ESN
 from .reservoirs import Reservoir as Reservoir
 from .reservoirs import drive as drive
@@ -27,3 +29,4 @@ from .training import Forecaster as Forecaster
 from .training import fit as fit
 from .training import forecast as forecast
 from .training import synchronize as synchronize
+from .verification import verify as verify

@@ -1,9 +1,10 @@
 """Every choice that depends on the device. Each changes the speed, and results only by rounding."""
 
-import contextlib
+import importlib
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -51,11 +52,22 @@ def search_batch(length: int, width: int) -> int:
     return 1 if on_cpu() else max(1, min(8, 2**28 // (length * width)))
 
 
-@contextlib.contextmanager
-def search_threads(width: int) -> Iterator[int]:
-    """How many such calls run at once. Small fits do best with a core each."""
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int) -> Iterator[Any]:
+    """`map` over fits of this width. On a CPU small ones do best with a core each."""
     if not on_cpu() or width > 2000:
-        yield 1
+        yield from map(function, items)
         return
+    # JAX's `with` settings are local to a thread, and the workers need the caller's.
+    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+
+    def work(item: Any) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):
+            return function(item)
+
+    importlib.import_module("scipy.linalg")  # its BLAS must be loaded before it can be limited
     with threadpoolctl.threadpool_limits(1, user_api="blas"):
-        yield min(os.cpu_count() or 1, 8)
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        try:
+            yield from pool.map(work, items)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from .. import linalg, rollouts
@@ -15,6 +16,9 @@ from ..maps import Map
 
 _BATCHES, _STUDENT = 10, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
 _RUNNING = 200
+_BLOCK = 8
+
+Frame = tuple[Float[Array, " dim"], Float[Array, "k dim"]]
 
 
 class Spectrum(eqx.Module):
@@ -78,9 +82,12 @@ def kaplan_yorke(exponents: Float[ArrayLike, " k"]) -> Float[Array, ""]:
 def growth_rates(
     step: Callable[[Array, Any], Array], x0: Array, inputs: PyTree, k: int, steps: int | None = None
 ) -> Float[Array, "steps k"]:
-    """The logarithm of how much each step of x ← `step(x, input)` stretches k nested directions."""
+    """The logarithm of how much each step of x ← `step(x, input)` stretches k nested directions.
 
-    def advance(loop: tuple[Array, Array], item: Any) -> tuple[tuple[Array, Array], Array]:
+    A long run goes in blocks of steps that share their growth, and leaves out a last partial block.
+    """
+
+    def push(loop: Frame, item: Any) -> tuple[Frame, None]:
         x, basis = loop
 
         def moved(c: Array) -> tuple[Array, Array]:
@@ -89,11 +96,32 @@ def growth_rates(
             return new, new
 
         tangents, x = jax.jacfwd(moved, has_aux=True)(jnp.zeros(k, x.dtype))
-        basis, lengths = _orthonormalize(tangents.T)
-        return (x, basis), lengths
+        return (x, tangents.T), None
 
-    start = np.linalg.qr(np.random.default_rng(0).normal(size=(len(x0), k)))[0].T.astype(x0.dtype)
-    return jnp.log(rollouts.run(advance, (x0, jnp.asarray(start)), inputs, steps)[1])
+    def single(loop: Frame, item: Any) -> tuple[Frame, Array]:
+        x, tangents = push(loop, item)[0]
+        basis, lengths = _orthonormalize(tangents)
+        return (x, basis), jnp.log(lengths)
+
+    def block(loop: Frame, items: Any) -> tuple[Frame, Array]:
+        x, tangents = rollouts.run(push, loop, items, _BLOCK)[0]
+        basis, lengths = _orthonormalize(tangents)
+        # If the directions have nearly merged, the weaker ones are lost: go again step by step.
+        root = jnp.finfo(x.dtype).eps ** 0.5
+        clear = (lengths.min() > root * jnp.maximum(lengths.max(), root)) & (lengths.max() < 1 / root)
+        return lax.cond(
+            clear,
+            lambda: ((x, basis), jnp.tile(jnp.log(lengths) / _BLOCK, (_BLOCK, 1))),
+            lambda: lax.scan(single, loop, items, _BLOCK),
+        )
+
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(len(x0), k)))[0].T
+    start = (x0, jnp.asarray(directions, x0.dtype))
+    count = (steps or len(jax.tree.leaves(inputs)[0])) // _BLOCK
+    if count < 200:
+        return rollouts.run(single, start, inputs, steps)[1]
+    blocks = jax.tree.map(lambda x: x[: count * _BLOCK].reshape(count, _BLOCK, *x.shape[1:]), inputs)
+    return lax.scan(block, start, blocks, count)[1].reshape(-1, k)
 
 
 @jax.custom_jvp
@@ -116,7 +144,7 @@ def _orthonormalize(rows: Float[Array, "k n"]) -> tuple[Float[Array, "k n"], Flo
     for _ in range(len(rows)):
         products = linalg.matmul(rows, rows[0])
         square = jnp.where(products[0] > 0, products[0], 1)
-        done.append(rows[0] * jax.lax.rsqrt(square))
+        done.append(rows[0] * lax.rsqrt(square))
         lengths.append(products[0])
         rows = rows[1:] - jnp.outer(products[1:] / square, rows[0])
     return jnp.stack(done), jnp.sqrt(jnp.stack(lengths))
@@ -148,5 +176,18 @@ def lyapunov(
 
 @eqx.filter_jit
 def _lyapunov(system: Map, x0: Array, k: int, steps: int, discard: int) -> Spectrum:
-    growth = growth_rates(lambda x, _: system.step(x), x0, None, k, discard + steps)
-    return Spectrum.of(growth[discard:], system.dt)
+    total = discard + steps + -(discard + steps) % _BLOCK
+    if len(x0) > 6:
+        growth = growth_rates(lambda x, _: system.step(x), x0, None, k, total)
+    else:
+        # Small Jacobians cost little more in a batch than one alone, so the orbit is run first.
+        points = rollouts.run(lambda x, _: (system.step(x), x), x0, None, total + -total % 256)[1]
+        slopes = lax.map(jax.vmap(jax.jacfwd(system.step)), points.reshape(-1, 256, len(x0)))
+        slopes = jnp.where(jnp.isfinite(points[total - 1]).all(), slopes, jnp.nan)
+        growth = growth_rates(
+            lambda v, slope: linalg.combine(slope.T, v),
+            jnp.zeros_like(x0),
+            slopes.reshape(-1, len(x0), len(x0))[:total],
+            k,
+        )
+    return Spectrum.of(growth[discard : discard + steps], system.dt)

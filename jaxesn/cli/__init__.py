@@ -33,7 +33,7 @@ def demo(
     trials: Trials = None,
     seed: Seed = 0,
 ) -> None:
-    """Learn the Lorenz system from its x coordinate alone, forecast it and draw it."""
+    """Learn the Lorenz system from its x coordinate alone, then forecast, draw and verify it."""
     _start_jax()
     from .demo import run
 
@@ -51,12 +51,13 @@ def fit(
     size: Annotated[int, Option(min=1, help="Units in the network.")] = 300,
     trials: Trials = None,
     seed: Seed = 0,
+    aim: Annotated[str, Option(help="forecast, or exponents: trade reach for negative exponents.")] = "forecast",
 ) -> None:
     """Tune a network on DATA and save it."""
     _start_jax()
     from . import commands
 
-    commands.fit(data, out, None if columns is None else columns.split(","), dt, size, trials, seed)
+    commands.fit(data, out, None if columns is None else columns.split(","), dt, size, trials, seed, aim)
 
 
 @app.command()
@@ -76,6 +77,19 @@ def forecast(
     from . import commands
 
     commands.forecast(model, steps, recent, out)
+
+
+@app.command()
+def report(
+    model: Model,
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for report.html and report.json.")],
+) -> None:
+    """Check against DATA whether a model has learned the dynamics."""
+    _start_jax()
+    from . import commands
+
+    commands.report(model, data, out)
 
 
 def _start_jax() -> None:

@@ -1,4 +1,4 @@
-"""What `jaxesn fit` and `jaxesn forecast` do."""
+"""What `jaxesn fit`, `forecast` and `report` do."""
 
 import dataclasses
 import io
@@ -26,6 +26,7 @@ def fit(
     size: int,
     trials: int | None,
     seed: int,
+    aim: str,
 ) -> None:
     if dt is not None:
         as_setting(dt, "--dt", float, above=True)
@@ -33,7 +34,7 @@ def fit(
     table = read_table(data, columns, dt)
     print(_describe(table), flush=True)
     found = autofit(
-        table.values, dt=table.timeline.step, size=size, key=jax.random.key(seed), trials=trials
+        table.values, dt=table.timeline.step, size=size, key=jax.random.key(seed), trials=trials, aim=aim
     )
     save_found(out, found, table)
     print(f"{found}\nSaved {out}")
@@ -69,6 +70,18 @@ def forecast(path: Path, steps: int, recent: str | None, out: Path | None) -> No
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         write_table(text, values, names, timeline)
         text.detach()
+
+
+def report(path: Path, data: str, out: Path) -> None:
+    from ..report import write_report
+    from ..verification import verify
+
+    check_output(out / "report.html", path, data)
+    model, _ = load(path)
+    table = read_for_model(data, model, load_metadata(path))
+    print(_describe(table), flush=True)
+    verification = verify(model, table.values)
+    print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
 
 
 def read_for_model(data: str, model: Forecaster, metadata: dict) -> Table:

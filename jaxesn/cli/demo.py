@@ -11,8 +11,10 @@ from ..atomic import replacing
 from ..io import Table, Timeline
 from ..maps import orbit
 from ..metrics import valid_time
+from ..report import write_report
 from ..search import autofit
 from ..training import forecast, synchronize
+from ..verification import verify
 from .commands import check_output, save_found
 
 _DT, _EXPONENT = 0.01, 0.9056
@@ -51,4 +53,6 @@ def run(out: Path, trials: int | None, seed: int) -> None:
         figure.savefig(file, format="png", dpi=120)
     table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
     save_found(out / "model.npz", found, table)
-    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}")
+    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}\nVerifying the model against the equations.", flush=True)
+    verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
+    print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from .. import devices
 from ..analysis import Spectrum, growth_rates
 from ..checks import DataError, as_count, as_setting
 from ..maps import Map
@@ -51,7 +52,7 @@ class Synchronization:
 def inverse_norm(system: Map, points: Float[ArrayLike, "time dim"]) -> Float[Array, ""]:
     """The largest ‖Dφ⁻¹‖₂ over points of an orbit: an estimate of the supremum from below."""
     slopes = inverse_slopes(system, jnp.asarray(points, system.dt.dtype))
-    return jnp.linalg.matrix_norm(slopes, ord=2).max()
+    return devices.map_over(jnp.linalg.svdvals, slopes).max()
 
 
 def conditional_exponents(

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from .. import linalg
+from .. import devices, linalg
 from ..checks import DataError, as_count, require_finite
 from ..maps import Map, orbit
 from ..reservoirs import Reservoir
@@ -96,7 +96,7 @@ def _track(system: Map, observe: Observation, channels: int, points: Array) -> T
 
 def inverse_slopes(system: Map, points: Float[Array, "time dim"]) -> Float[Array, "time dim dim"]:
     """Dφ⁻¹ at the point after each of these."""
-    return lax.map(lambda x: jnp.linalg.inv(jax.jacfwd(system.step)(x)), points)
+    return devices.map_over(jnp.linalg.inv, jax.vmap(jax.jacfwd(system.step))(points))
 
 
 @jax.jit

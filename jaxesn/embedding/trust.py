@@ -33,8 +33,8 @@ class Trust:
 
     Attributes:
         exponents: The model's, along the data.
-        siblings: The same for two networks that share no units with it: one forgets faster, and
-            the other is fitted with more noise.
+        siblings: The same for two networks that share no units with it: one is twice the size,
+            forgets faster and has less ridge; the other is fitted with more noise.
         conditional: The reservoir's own largest exponent, which hides all below it.
         doubt: How far the siblings are off, as a share of the exponent's size (or of the largest
             exponent's, where that is more). Infinite for one that is hidden.
@@ -73,10 +73,10 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     how = jax.device_get(model.fitting)
     own = np.asarray(exponents_along(model, values, k).exponents)
 
-    def sibling(seed: int, pace: float, noise: Any, ridge: Any) -> np.ndarray:
+    def sibling(seed: int, growth: int, pace: float, noise: Any, ridge: Any) -> np.ndarray:
         try:
             other, _ = fit(
-                _sibling(model.reservoir, jax.random.key(seed), pace), values, ridge=ridge, noise=noise,
+                model.reservoir.sibling(jax.random.key(seed), growth * model.reservoir.size, pace), values, ridge=ridge, noise=noise,
                 key=jax.random.key(seed), washout=int(how.washout), dt=model.dt, solver="qr",
                 increment=model.carry is not None,
             )  # fmt: skip
@@ -86,7 +86,7 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
 
     # An exponent that measurement noise has shaped moves when as much noise again is added.
     louder = max(2 * how.noise, 0.3 * how.residual.min())
-    siblings = np.stack([sibling(1, 1.25, how.noise, how.ridge), sibling(2, 1.0, louder, 4 * how.ridge)])
+    siblings = np.stack([sibling(1, 2, 1.25, how.noise, how.ridge / 100), sibling(2, 1, 1.0, louder, how.ridge)])
     conditional = float(conditional_exponents(model, values).exponents[0])
     with np.errstate(invalid="ignore"):
         # A zero exponent is known only to about one over the length of the data.
@@ -94,11 +94,6 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
         doubt = np.nan_to_num(np.abs(siblings - own).max(axis=0) / size, nan=np.inf, posinf=np.inf)
     hidden = (own < conditional * 0.95) | (conditional >= 0)
     return Trust(own, siblings, conditional, np.where(hidden, np.inf, doubt))
-
-
-@jax.jit
-def _sibling(reservoir: Any, key: Array, pace: float) -> Any:
-    return reservoir.sibling(key, pace)
 
 
 class ModelSpectrum(Spectrum):
@@ -122,12 +117,12 @@ class ModelSpectrum(Spectrum):
     @property
     def trusted(self) -> Bool[np.ndarray, " k"]:
         """Whether the data determine each exponent, and the free run has that same value."""
-        return agrees(self, self.trust(), self.times[-1])
+        return agrees(self, self.trust())
 
 
-def agrees(spectrum: Spectrum, evidence: Trust, duration: Any) -> Bool[np.ndarray, " k"]:
+def agrees(spectrum: Spectrum, evidence: Trust) -> Bool[np.ndarray, " k"]:
     exponents, errors = np.asarray(spectrum.exponents), np.nan_to_num(spectrum.errors)
-    room = 3 * errors + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0])) + 5 / float(duration)
+    room = 3 * errors + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0])) + 5 / float(spectrum.times[-1])
     with np.errstate(invalid="ignore"):
         return evidence.trusted & np.logical_and.accumulate(np.abs(exponents - evidence.exponents) < room)
 

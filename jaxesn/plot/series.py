@@ -50,3 +50,21 @@ def attractor(
     ax.plot(line[:-lag], line[lag:], color=color, lw=0.3)
     ax.set(xlabel=f"{literal(name)}[k]", ylabel=f"{literal(name)}[k + {lag}]")
     return ax
+
+
+def distribution(
+    run: Float[ArrayLike, "steps channels"],
+    series: Float[ArrayLike, "time channels"],
+    *,
+    channel: int = 0,
+    ax: Any = None,
+) -> Any:
+    """Histograms of one channel in a model's free run and in the data."""
+    ax, data = axes(ax), _channel(series, channel)
+    margin = 0.1 * np.ptp(data) or 1.0
+    edges = np.linspace(data.min() - margin, data.max() + margin, 41)
+    for values, color, label in ((data, TRUTH, "data"), (_channel(run, channel), MODEL, "free run")):
+        ax.stairs(np.histogram(values, edges)[0] / max(len(values), 1), edges, color=color, label=label)
+    ax.set_ylabel("share of samples")
+    ax.legend(fontsize="small")
+    return ax

@@ -49,8 +49,8 @@ class Reservoir(eqx.Module):
         """A bound on how far a change of the input can move the next state."""
         return np.inf
 
-    def sibling(self, key: PRNGKeyArray, pace: float = 1.0) -> "Reservoir":
-        """A reservoir of the same kind that shares no units with this one, and forgets at about
+    def sibling(self, key: PRNGKeyArray, size: int, pace: float = 1.0) -> "Reservoir":
+        """A reservoir like this one but of `size` new units, which forgets at about
         `pace` times its rate. What both learn from a series comes from the series."""
         raise NotImplementedError(f"{type(self).__name__} cannot draw a sibling.")
 

@@ -222,15 +222,21 @@ class ESN(Reservoir):
     def input_lipschitz(self) -> Float[Array, ""]:
         return self.leak * self.slope * jnp.linalg.norm(self.input_rows.T * self.input_scale[None], 2)
 
-    def sibling(self, key: PRNGKeyArray, pace: float = 1.0) -> "ESN":
-        first, second = jax.random.split(key)
-        return dataclasses.replace(
-            self,
-            weights=eqx.tree_at(lambda w: w.values, self.weights, self.weights.values / pace),
-            input_rows=jax.random.permutation(first, self.input_rows, axis=1),
-            bias=jax.random.permutation(second, self.bias),
-            leak=1 - (1 - self.leak) ** pace,
+    def sibling(self, key: PRNGKeyArray, size: int, pace: float = 1.0) -> "ESN":
+        radius = self.spectral_radius
+        if radius is None:  # the norm stands in for the radius of a delay line, which is zero
+            radius = self.weights.spectral_radius() or self.weights.norm()
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        
+        def alike(values: Array) -> Any:
+            """Fresh entries with the same distribution."""
+            return np.quantile(np.asarray(values), rng.random(size), axis=-1).T.astype(self.dtype)
+
+        drawn = ESN.random(size, self.inputs, key=key, dtype=self.dtype)
+        other = dataclasses.replace(
+            self, weights=drawn.weights, spectral_radius=radius, input_rows=rng.permuted(alike(self.input_rows), axis=1), bias=alike(self.bias)
         )
+        return other.replace(spectral_radius=float(radius) / pace, leak=1 - (1 - float(self.leak)) ** pace)
 
     def matrices(
         self,

@@ -8,18 +8,21 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import DataError, NumericalError, as_count, as_setting, default_float, is_concrete
+from ..checks import DataError, NumericalError, as_count, as_setting, default_float, is_concrete, require_choice
 from ..progress import bar
 from ..reservoirs import ESN
 from ..series import as_series_list
 from ..training import Forecaster, fit, synchronize
+from .certainty import most_certain
 from .evaluation import evaluate_all, free_run
 from .holdout import Holdout, mean_period
 from .quality import Quality
 from .strategy import GENERATION, Proposal, Strategy, Trial
 
 _PILOT = 300  # a larger network's settings are first found at this size, and carry over
-_FINALISTS = 8
+# The places in the ranking that are refitted in turn. The very best tend to share one weakness,
+# so the later ones are drawn from further down.
+_FINALISTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +71,7 @@ def autofit(
     size: int = 300,
     key: PRNGKeyArray | None = None,
     trials: int | None = None,
+    aim: str = "forecast",
     washout: int | None = None,
     horizon: int | None = None,
     progress: bool = True,
@@ -84,6 +88,9 @@ def autofit(
         size: Units in the network.
         key: The same key gives the same model; a fixed one by default.
         trials: Reservoir settings to try, each with several ridges; 256 by default.
+        aim: `"forecast"`, or `"exponents"`: a network that forgets fast, chosen so that independent
+            fits agree on its Lyapunov exponents. From a partial observation only such a network
+            shows the negative ones, and its forecasts are shorter.
         washout, horizon: In samples; by default from the data's own time scale.
         progress: Show a progress bar on standard error.
     """
@@ -91,6 +98,7 @@ def autofit(
         raise DataError("autofit decides as it goes, so it cannot run under jit, vmap or grad.")
     items = [np.asarray(item) for item in as_series_list(series)]
     size, trials = as_count(size, "size"), as_count(256 if trials is None else trials, "trials")
+    require_choice(aim, "aim", ("forecast", "exponents"))
     as_setting(dt, "dt", default_float(), above=True)
     holdout = Holdout.of(
         items,
@@ -100,25 +108,39 @@ def autofit(
     draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
     channels = items[0].shape[1]
     strategy = Strategy(
-        np.asarray(jax.random.key_data(seed)), channels, mean_period(items), default_float()
+        np.asarray(jax.random.key_data(seed)), channels, mean_period(items), default_float(), aim == "exponents"
     )
     draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
     tried: list[Trial] = []
     forecasts: dict[Trial, np.ndarray] = {}
 
-    def run(proposals: list[Proposal], advance: Callable[[str], None]) -> None:
+    def run(proposals: list[Proposal], advance: Callable[[str], None]) -> list[Trial]:
         settings = [proposal.setting(draws[proposal.trial.size]) for proposal in proposals]
         for k, outcome in enumerate(evaluate_all(settings, holdout, noise_key)):
             trial = proposals[k].scored(outcome)
             forecasts[trial] = np.asarray(outcome.forecasts)
             tried.append(trial)
             advance(f"best score {_ranked(tried)[0].score:.3f}")
+        return tried[-len(proposals) :]
 
-    interrupted = False
+    def refit(trial: Trial) -> tuple[Forecaster, Array]:
+        return fit(
+            trial.reservoir(draws[trial.size]), items, ridge=trial.ridge, washout=holdout.washout,
+            dt=dt, noise=trial.noise, key=noise_key, increment=trial.increment, solver="qr",
+        )  # fmt: skip
+
+    # A trial that fits siblings costs several plain ones, so this aim makes fewer in all.
+    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 2), trials // 5)
+    interrupted, finalists = False, []
     try:
-        with bar("Searching", trials, progress) as advance:
-            for proposals in _generations(strategy, size, trials, tried):
+        with bar("Searching", plain + weighed, progress) as advance:
+            for proposals in _generations(strategy, size, plain, tried):
                 run(proposals, advance)
+            if weighed:
+                finalists = most_certain(
+                    _ranked(tried), strategy, weighed, max(items, key=len),
+                    score=lambda proposals: run(proposals, advance), model=lambda t: refit(t)[0],
+                )  # fmt: skip
     except KeyboardInterrupt:
         if not tried:
             raise
@@ -126,8 +148,9 @@ def autofit(
         if tried[-1].size != size:
             run(strategy.repeat(size, _ranked(tried)[:1]), lambda _: None)
 
-    finalists = _ranked(tried)[: 1 if interrupted else _FINALISTS]
-    best, model, state, escapes = _refit(finalists, draws[size], items, holdout, noise_key, dt)
+    finalists += [trial for place, trial in enumerate(_ranked(tried)) if place in _FINALISTS]
+    finalists = finalists[:1] if interrupted else finalists
+    best, model, state, escapes = _first_that_stays(finalists, refit, holdout)
     return Found(
         model=model,
         state=state,
@@ -164,24 +187,14 @@ def _generations(
 _free_run = jax.jit(free_run, static_argnums=3)
 
 
-def _refit(
-    finalists: list[Trial],
-    draw: ESN,
-    series: list[np.ndarray],
-    holdout: Holdout,
-    key: PRNGKeyArray,
-    dt: float,
-) -> tuple[Trial, Forecaster, Array, bool]:
+def _first_that_stays(finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout) -> tuple[Trial, Forecaster, Array, bool]:
     """Fit the finalists to all the data in turn. More data make another model, so each runs free
     again, for longer and from every start, and the first to stay on the attractor is taken.
     """
     results = []
     for trial in finalists:
         try:
-            model, state = fit(
-                trial.reservoir(draw), series, ridge=trial.ridge, washout=holdout.washout, dt=dt,
-                noise=trial.noise, key=key, increment=trial.increment, solver="qr",
-            )  # fmt: skip
+            model, state = refit(trial)
         except NumericalError:
             continue
         states = synchronize(model, np.asarray(holdout.recent))
@@ -189,7 +202,7 @@ def _refit(
         escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
         rank = dataclasses.replace(trial, escapes=escapes, stalls=stalls).rank
         results.append((rank, trial, model, state, escapes))
-        if not escapes and rank <= trial.rank:
+        if not escapes and (rank <= trial.rank or len(results) > 3):
             break
     if not results:
         raise NumericalError("No setting gave a finite model.")

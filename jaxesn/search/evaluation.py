@@ -1,7 +1,6 @@
 """Scoring settings in batches: one rollout and one factorisation serve several ridges."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -116,17 +115,5 @@ def evaluate_all(
         return [Outcome(*(field[k] for field in outcomes)) for k in range(len(group))]
 
     groups = [settings[k : k + batch] for k in range(0, len(settings), batch)]
-    with devices.search_threads(size) as threads:
-        # JAX's `with` settings are local to a thread, and the workers need the caller's.
-        x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
-
-        def work(group: Sequence[Setting]) -> list[Outcome]:
-            with jax.enable_x64(x64), jax.default_device(device):
-                return run(group)
-
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for outcomes in pool.map(work, groups):
-                yield from outcomes
-        finally:
-            pool.shutdown(cancel_futures=True)
+    for outcomes in devices.in_threads(run, groups, size):
+        yield from outcomes

@@ -82,7 +82,7 @@ class Proposal(NamedTuple):
 class Strategy:
     """Works on the decimal logarithms of radius, bias, leak, noise, ridge and the input scales."""
 
-    def __init__(self, seed: np.ndarray, channels: int, period: float, dtype: np.dtype) -> None:
+    def __init__(self, seed: np.ndarray, channels: int, period: float, dtype: np.dtype, forgetful: bool) -> None:
         self.random = np.random.default_rng(seed)
         self.channels = channels
         eps = np.log10(np.finfo(dtype).eps)
@@ -90,6 +90,8 @@ class Strategy:
         self.low = np.array([-3, -1.5, slowest - 0.5, eps - 1, 2 * eps] + [-3] * channels)
         self.high = np.array([0.2, 0.5, 0, -0.3, 2] + [0.7] * channels)
         self.slowest = slowest
+        if forgetful:
+            self.low[2], self.high[0] = np.log10(0.8), np.log10(0.25)
         self.step = np.array([0.3, 0.15, 0.15, 0.8, 1.0] + [0.15] * channels)
 
     def explore(self, size: int, count: int) -> list[Proposal]:
@@ -102,11 +104,11 @@ class Strategy:
             point[0] = np.log10(0.001 + 1.2 * radius**2)
             point[1] = np.log10(0.2 + 1.6 * bias)
             point[2] = min(self.slowest * (1.3 * leak - 0.3), 0)
-            point[3] = self.low[3] * noise - 1.5 * (1 - noise)
+            point[3] = -1.5 + (self.low[3] + 1.5) * noise**1.4
             point[5:] = -1.3 + 1.6 * scale - np.log10(self.channels) / 2
             # Input noise acts much like a ridge of its own, so the ladder starts below that one.
             bottom = max(2 * point[3] - 7, self.low[4])
-            top = min(max(bottom + 14, -8 if noise < 0.6 else -np.inf), 1)
+            top = min(max(bottom + 14, -8 if noise < 0.7 else -np.inf), 1)
             point[4] = (bottom + top) / 2
             proposals.append(self._proposal(size, point, increment < 0.5, (top - bottom) / 2))
         return proposals
@@ -129,6 +131,18 @@ class Strategy:
             point[3] += elite[parent].escapes * abs(self.random.normal())
             increment = elite[parent].increment ^ (self.random.random() < 0.15)
             proposals.append(self._proposal(size, point, increment, 2.5 - progress))
+        return proposals
+
+    def vary(self, size: int, parents: Sequence[Trial], louder: float) -> list[Proposal]:
+        """A small mutation of each parent, with up to `louder` decades more noise.
+
+        Noise and ridge move together, since their ratio sets how the readout uses its memory.
+        """
+        proposals = []
+        for parent in parents:
+            point = self._point(parent) + self.step * self.random.normal(size=len(self.step)) / 2
+            point[3:5] += np.array([1, 2]) * louder * self.random.random()
+            proposals.append(self._proposal(size, point, parent.increment, 1.0))
         return proposals
 
     def repeat(self, size: int, trials: Sequence[Trial]) -> list[Proposal]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from ..checks import DataError, as_count, as_setting, default_float
+from ..checks import as_count, as_setting, default_float, require_shape
 from .base import System, as_start, as_tree
 
 VectorField = Callable[[Float[Array, " dim"]], Float[Array, " dim"]]
@@ -19,8 +19,7 @@ class Flow(System):
 
     It integrates with diffrax's eighth-order Dormand–Prince method. By default the steps adapt, to
     a tolerance near rounding; a fixed number of `substeps` is quicker, and the caller answers for
-    its accuracy. To differentiate by the field's parameters, make it an Equinox module or a
-    `jax.tree_util.Partial`.
+    its accuracy. A step that cannot be completed gives NaN.
     """
 
     vector_field: VectorField
@@ -48,33 +47,48 @@ class Flow(System):
         return self._follow(x, -1)
 
     def _follow(self, x: Array, sign: int) -> Array:
-        import diffrax
-
-        def rate(_time: Array, y: Array, _args: None) -> Array:
+        def rate(y: Array) -> Array:
             value = jnp.asarray(self.vector_field(y), y.dtype)
-            if value.shape != y.shape:
-                raise DataError(f"The vector field turns shape {y.shape} into {value.shape}.")
+            require_shape(value, "The vector field's result", y.shape)
             return sign * value
 
         x = jnp.asarray(x, self.dt.dtype)
-        # Bounded loops are the ones that have both forward and reverse derivatives.
-        term, solver = diffrax.ODETerm(rate), diffrax.Dopri8(scan_kind="bounded")
-        zero = jnp.zeros_like(self.dt)
-        if self.substeps is not None:
-            h = self.dt / self.substeps
+        return _follow(eqx.filter_closure_convert(rate, x), x, self.dt, substeps=self.substeps)
 
-            def substep(y: Array, _: None) -> tuple[Array, None]:
-                state = solver.init(term, zero, h, y, None)
-                return solver.step(term, zero, h, y, None, state, False)[0], None
 
-            return lax.scan(substep, x, length=self.substeps)[0]
-        limits = jnp.finfo(x.dtype)
-        tolerance = 16 * float(limits.eps)
-        size = jnp.maximum(jnp.abs(x).max(), self.dt * jnp.abs(rate(zero, x, None)).max())
-        floor = lax.stop_gradient(tolerance * jnp.where(size > 0, size, 1))
-        solution = diffrax.diffeqsolve(
-            term, solver, zero, self.dt, self.dt, x,
-            stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=floor),
-            adjoint=diffrax.DirectAdjoint(), max_steps=4095, throw=False,
-        )  # fmt: skip
-        return jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)
+@eqx.filter_custom_jvp
+def _follow(rate: VectorField, x: Array, dt: Array, *, substeps: int | None) -> Array:
+    return _integrate(rate, x, dt, substeps, differentiable=False)
+
+
+@_follow.def_jvp
+def _follow_jvp(primals: tuple, tangents: tuple, *, substeps: int | None) -> tuple[Array, Array]:
+    return eqx.filter_jvp(_integrate, primals, tangents, substeps=substeps, differentiable=True)
+
+
+def _integrate(
+    rate: VectorField, x: Array, dt: Array, substeps: int | None, differentiable: bool
+) -> Array:
+    """Only diffrax's bounded loops have derivatives in both modes, and they are ten times slower."""
+    import diffrax
+
+    term, zero = diffrax.ODETerm(lambda _time, y, _args: rate(y)), jnp.zeros_like(dt)
+    solver = diffrax.Dopri8(scan_kind="bounded" if differentiable else "lax")
+    if substeps is not None:
+        h = dt / substeps
+
+        def substep(y: Array, _: None) -> tuple[Array, None]:
+            state = solver.init(term, zero, h, y, None)
+            return solver.step(term, zero, h, y, None, state, False)[0], None
+
+        return lax.scan(substep, x, length=substeps)[0]
+    tolerance = 16 * float(jnp.finfo(x.dtype).eps)
+    size = jnp.maximum(jnp.abs(x).max(), dt * jnp.abs(rate(x)).max())
+    floor = lax.stop_gradient(tolerance * jnp.where(size > 0, size, 1))
+    solution = diffrax.diffeqsolve(
+        term, solver, zero, dt, dt, x,
+        stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=floor),
+        adjoint=diffrax.DirectAdjoint() if differentiable else diffrax.ForwardMode(),
+        max_steps=4095, throw=False,
+    )  # fmt: skip
+    return jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)

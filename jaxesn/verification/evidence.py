@@ -1,0 +1,184 @@
+"""The measurements behind a verification. Nothing here passes or fails a model."""
+
+import dataclasses
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import analysis, devices, embedding
+from ..analysis import Homology, Projection, Spectrum
+from ..checks import DataError
+from ..embedding import approximation, family, immersion
+from ..embedding.listener import observations
+from ..embedding.trust import agrees
+from ..maps import Map, orbit
+from ..search import Holdout, Quality
+from ..series import as_series
+from ..systems import Observation, coordinates
+from ..training import Forecaster, synchronize
+from ..training.forecasting import closed_loop
+
+_LONGEST = 20_000  # samples of the data that are looked at, from the end
+_LANDMARKS = 400
+
+
+@dataclasses.dataclass(frozen=True)
+class Shapes:
+    """The driven and autonomous attractors on the driven states' leading principal components.
+
+    Each component is scaled to unit variance: an embedding may be so thin that its holes would
+    otherwise be lost.
+    """
+
+    projection: Projection
+    clouds: dict[str, np.ndarray]
+    diagrams: dict[str, Homology]
+
+    def project(self, states: np.ndarray) -> np.ndarray:
+        """Other states of the model in the clouds' coordinates."""
+        return _whitened(states, self.projection)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    """What the true system adds."""
+
+    spectrum: Spectrum
+    points: np.ndarray
+    equilibria: list[embedding.Equilibrium]
+    homology: Homology
+    embedding: embedding.Embedding
+    conjugacy: embedding.Conjugacy
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """What was measured.
+
+    Attributes:
+        series: The data, with gaps bridged.
+        forecast, truth: The forecast of median error, and what followed.
+        run: A long free run. `escape` is the step at which it left the data's range, if it did; the
+            measures of its attractor, `spectrum` and the autonomous shape, are then missing.
+        trusted: Which exponents of `spectrum` are the system's.
+    """
+
+    series: np.ndarray
+    dt: float
+    quality: Quality
+    forecast: np.ndarray
+    truth: np.ndarray
+    synchronization: embedding.Synchronization
+    run: np.ndarray
+    escape: int | None
+    spectrum: Spectrum | None
+    trust: embedding.Trust
+    trusted: np.ndarray
+    equilibria: list[embedding.Equilibrium]
+    shapes: Shapes
+    reference: Reference | None
+    matches: list[embedding.Match]
+
+
+def _whitened(cloud: np.ndarray, projection: Projection) -> np.ndarray:
+    spreads = projection.spreads
+    return projection(cloud) / np.where(spreads > 1e-6 * spreads[0], spreads, np.inf)
+
+
+def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
+    """The driven attractor and, given a `state` to run free from, the autonomous one."""
+    clouds = {"driven": embedding.driven_states(model, series)}
+    projection = analysis.principal_components(clouds["driven"], min(3, model.dimension))
+    if state is not None:
+        # A run as long as the data, since holes shrink as an orbit lengthens.
+        clouds["autonomous"] = np.asarray(orbit(model, state, len(clouds["driven"]))[0])
+    clouds = {name: _whitened(cloud, projection) for name, cloud in clouds.items()}
+    return Shapes(projection, clouds, {name: _homology(cloud) for name, cloud in clouds.items()})
+
+
+def _homology(cloud: np.ndarray) -> Homology:
+    return analysis.homology(cloud, count=min(_LANDMARKS, len(cloud) // 3))
+
+
+def gather(
+    model: Forecaster,
+    series: Any,
+    system: Map | None,
+    observe: Observation | None,
+    x0: Any,
+    k: int | None,
+    steps: int,
+) -> Evidence:
+    raw = np.asarray(as_series(series, channels=model.channels, dtype=model.dt.dtype))[-_LONGEST:]
+    values, dt = observations(model, raw), float(model.dt)
+    if system is not None and not np.isclose(float(system.dt), dt, rtol=1e-5):
+        raise DataError(f"The system has dt {float(system.dt):g}, and the model {dt:g}.")
+    start = None if system is None else family.starting_point(system, x0)
+    observe = observe or coordinates(*range(model.channels))
+    least = 0 if start is None else len(start) + 1
+    k = min(k or max(4, least), model.dimension)
+
+    holdout = Holdout.of([raw], min(int(model.fitting.washout), len(raw) // 2) or None)
+    forecasts = np.asarray(closed_loop(model, synchronize(model, np.asarray(holdout.recent)), holdout.horizon)[0])
+    truth = np.asarray(holdout.truth)
+    typical = np.argsort(np.nansum((forecasts - truth) ** 2, axis=(1, 2)))[len(truth) // 2]
+
+    state = synchronize(model, raw)
+    run = np.asarray(closed_loop(model, state, steps)[0])
+    low, high = np.asarray(holdout.low), np.asarray(holdout.high)
+    outside = (~((run >= low) & (run <= high)) & (high > low)).any(axis=1)
+    escape = int(outside.argmax()) if outside.any() else None
+    # Most of the time goes into compiling, which threads can share.
+    jobs: list[Callable[[], Any]] = [
+        lambda: None if system is None else _reference(model, system, observe, start, values, steps),
+        lambda: embedding.trust(model, raw, k),
+        lambda: embedding.equilibria(model, values),
+        lambda: None if escape is not None else analysis.lyapunov(model, state, k, steps),
+        lambda: shapes(model, values, state if escape is None else None),
+    ]
+    reference, trust, found, spectrum, attractors = devices.in_threads(operator.call, jobs, model.dimension)
+    known = {} if reference is None else {"system": system, "points": reference.points}
+    return Evidence(
+        series=values,
+        dt=dt,
+        quality=Quality.of(forecasts, holdout, dt),
+        forecast=forecasts[typical],
+        truth=truth[typical],
+        synchronization=embedding.synchronization(model, values, **known),
+        run=run,
+        escape=escape,
+        spectrum=jax.device_get(spectrum),
+        trust=trust,
+        trusted=np.zeros(k, bool) if spectrum is None else agrees(spectrum, trust),
+        equilibria=found,
+        shapes=attractors,
+        reference=reference,
+        matches=[] if reference is None else embedding.match_equilibria(found, reference.equilibria, observe),
+    )
+
+
+def _reference(
+    model: Forecaster,
+    system: Map,
+    observe: Observation,
+    start: Any,
+    series: np.ndarray,
+    steps: int,
+) -> Reference:
+    washout = int(model.fitting.washout)
+    path = family.track(system, observe, model.channels, start, max(len(series), 1000) + washout)
+    path, image = family.after(washout, (path, family.push(embedding.Listener(model), path)))
+    points = np.asarray(path.points)
+    true = embedding.equilibria(system, points)
+    projection = analysis.principal_components(points, min(3, len(start)))
+    return Reference(
+        spectrum=jax.device_get(analysis.lyapunov(system, points[-1], len(start), steps)),
+        points=points,
+        equilibria=true,
+        homology=_homology(_whitened(points, projection)),
+        embedding=immersion.judge(image),
+        conjugacy=approximation.compare(model, path, image),
+    )

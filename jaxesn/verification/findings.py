@@ -1,0 +1,227 @@
+"""The rules that turn evidence into findings. Each rule's limits are stated in the finding."""
+
+import dataclasses
+import enum
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..analysis import diagram_distance, kaplan_yorke
+from ..embedding import Hyperbolicity, Verdict
+from ..search.holdout import mean_period
+from .evidence import Evidence, Reference
+
+
+class Status(enum.StrEnum):
+    PASS = "pass"
+    FAIL = "FAIL"
+    INFO = "info"
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """One row of a verification: what the model shows, what it is compared with, and what that means."""
+
+    name: str
+    status: Status
+    model: str
+    reference: str = ""
+    note: str = ""
+
+
+def _status(passed: object) -> Status:
+    return Status.PASS if passed else Status.FAIL
+
+
+def _listed(values: Iterable[complex], digits: int = 4) -> str:
+    texts = (f"{v.real:.{digits}g}" + (f" ± {abs(v.imag):.{digits + 1}g}i" if v.imag else "") for v in values)
+    return ", ".join(texts)
+
+
+def judge(evidence: Evidence) -> list[Finding]:
+    rules = (_prediction, _synchronization, _long_run, _exponents, _equilibria, _homology)
+    findings = [finding for rule in rules for finding in rule(evidence)]
+    if evidence.reference is not None:
+        findings += _theorems(evidence, evidence.reference)
+    return findings
+
+
+def _prediction(evidence: Evidence) -> Iterator[Finding]:
+    quality = evidence.quality
+    own, trivial = quality.network, min(quality.mean.one_step_nmse, quality.persistence.one_step_nmse)
+    good = own.one_step_nmse < min(0.8 * quality.mean.one_step_nmse, trivial)
+    reason = "It predicts no better than the mean or the last value, so it has learned no dynamics."
+    yield Finding(
+        "Prediction", _status(good), f"one-step NMSE {own.one_step_nmse:.2g}",
+        f"{trivial:.2g} for the mean or last value", "" if good else reason,
+    )  # fmt: skip
+    yield Finding(
+        "Valid time", Status.INFO, f"{'at least ' * (own.valid_time >= quality.horizon)}{own.valid_time:.3g}",
+        f"{quality.autoregression.valid_time:.3g} for a linear model",
+        f"Median of {quality.starts} starts in the data's last fifth; a test only if the model has not seen it.",
+    )  # fmt: skip
+
+
+def _synchronization(evidence: Evidence) -> Iterator[Finding]:
+    found = evidence.synchronization
+    factor = f"C⁰ factor {found.contraction:.3g}" if found.bound is None else f"C¹ bound {found.bound:.3g}"
+    washout = f" It forgets its start in {found.washout} steps." if found.washout else ""
+    yield Finding(
+        "Synchronisation",
+        _status(found.verdict != Verdict.DOES_NOT_SYNCHRONIZE),
+        f"conditional exponent {found.conditional / evidence.dt:.3g}",
+        factor,
+        f"{found.verdict[0].upper()}{found.verdict[1:]}.{washout}",
+    )
+
+
+def _autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
+    """Averaged over the channels that vary; all ones if none does."""
+    varying = series[:, series.std(axis=0) > 0].astype(float)
+    if varying.size == 0:
+        return np.ones(lags)
+    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    power = np.abs(np.fft.rfft(scaled, 2 * len(scaled), axis=0)) ** 2
+    return np.fft.irfft(power.mean(axis=1))[:lags] / (len(scaled) - np.arange(lags))
+
+
+def _repeats(series: np.ndarray, length: int) -> float:
+    """The highest autocorrelation at lags between a quarter and a half of `length`."""
+    return float(_autocorrelation(series, length // 2)[length // 4 :].max())
+
+
+def _long_run(evidence: Evidence) -> Iterator[Finding]:
+    data, spectrum = evidence.series, evidence.spectrum
+    if spectrum is None:
+        reason = "The model diverges: its free run leaves the data's range, widened by half."
+        yield Finding("Bounded", Status.FAIL, f"leaves at step {evidence.escape}", note=reason)
+        return
+    yield Finding("Bounded", Status.PASS, f"for {len(evidence.run):,} steps")
+
+    run, spread = evidence.run[len(evidence.run) // 10 :], data.std(axis=0)
+    late, length = run[len(run) // 2 :], min(len(data), len(run) // 2)
+    largest, error = float(spectrum.exponents[0]), float(np.nan_to_num(spectrum.errors[0]))
+    if (late.std(axis=0) <= 0.01 * spread).all():
+        motion = "at rest"
+    elif largest > error + 5 / float(spectrum.times[-1]):
+        motion = "chaotic"
+    else:
+        motion = "on a limit cycle" if _repeats(late, length) > 0.98 else "regular"
+    regular = _repeats(data, length) > 0.9
+    # Weak chaos nearly repeats, so it is at odds with repeating data only if it does not.
+    agreed = (_repeats(late, length) > 0.8 and motion != "at rest") if regular else motion == "chaotic"
+    seen = "repeats" if regular else "does not repeat"
+    reason = f"The model is {'stuck ' * (motion != 'chaotic')}{motion}, while the series {seen}."
+    yield Finding("Motion", _status(agreed), motion, f"the series {seen}", "" if agreed else reason)
+
+    lags = int(np.clip(2 * mean_period([data]), 5, length // 4))
+    levels, unit = np.linspace(0.01, 0.99, 99), np.where(spread > 0, spread, 1)
+
+    def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        quantiles = (np.quantile(one, levels, axis=0) - np.quantile(other, levels, axis=0)) / unit
+        correlations = _autocorrelation(one, lags) - _autocorrelation(other, lags)
+        return np.array([np.abs(quantiles).mean(axis=0).max(), np.sqrt(np.mean(correlations**2))])
+
+    # The data's own halves show how far two samples of one process lie apart.
+    limits = np.maximum([0.25, 0.15], 1.5 * distances(*np.array_split(data, 2)))
+    notes = (
+        "Wasserstein distance of the worst channel, in standard deviations.",
+        f"RMS difference over {lags} lags.",
+    )
+    for name, distance, limit, note in zip(
+        ("Distribution", "Autocorrelation"), distances(data, run), limits, notes, strict=True
+    ):
+        yield Finding(name, _status(distance < limit), f"off by {distance:.2g}", f"limit {limit:.2g}", note)
+
+
+def _exponents(evidence: Evidence) -> Iterator[Finding]:
+    spectrum, reference = evidence.spectrum, evidence.reference
+    if spectrum is None:
+        return
+    count = int(evidence.trusted.sum())
+    for k in range(min(count + 1, len(spectrum.exponents))):
+        value, error = spectrum.exponents[k], spectrum.errors[k]
+        status, against = Status.INFO, f"{evidence.trust.exponents[k]:.4g} along the data"
+        note = "Trusted: independent fits agree on it."
+        if reference is not None and k < len(true := reference.spectrum.exponents):
+            noise = np.nan_to_num(np.hypot(error, reference.spectrum.errors[k]))
+            room = 1.5 * noise + 0.05 * max(abs(true[k]), abs(true[0]))
+            against = f"{true[k]:.4g} for the system"
+            # The largest exponent must be right whether or not the data can vouch for it.
+            status = _status(abs(value - true[k]) < room) if k < max(count, 1) else status
+        if k == count:
+            note = "Not trusted: this one and those below may be the network's own."
+        yield Finding(f"Exponent {k + 1}", status, f"{value:.4g} ± {error:.2g}", against, note)
+    if count and np.isfinite(dimension := float(kaplan_yorke(spectrum.exponents[:count]))):
+        against = "" if reference is None else f"{reference.spectrum.kaplan_yorke:.4g} for the system"
+        yield Finding("Kaplan–Yorke dimension", Status.INFO, f"{dimension:.4g}", against)
+
+
+def _equilibria(evidence: Evidence) -> Iterator[Finding]:
+    reference, matches = evidence.reference, []
+    if reference is not None:
+        matches = [match for match in evidence.matches if not match.true.far]
+        if not evidence.matches and any(not point.far for point in reference.equilibria):
+            yield Finding("Equilibria", Status.FAIL, "none found", f"{len(reference.equilibria)}")
+    for match in matches:
+        size = np.linalg.norm(evidence.series.std(axis=0))
+        good = match.distance < 0.1 * size and match.rate_distances[0] < 0.1 * abs(match.true.rates[0])
+        yield Finding(
+            "Equilibrium", _status(good),
+            f"({_place(match.found.observed, size)}), rate {_listed(match.rates[:1])}",
+            f"{match.distance:.2g} away, rate {_listed(match.true.rates[:1])}",
+            f"The model's next nearest is {match.runner_up:.3g} away.",
+        )  # fmt: skip
+    others = [point for point in evidence.equilibria if not any(point is m.found for m in matches)]
+    for point in others[:6]:
+        yield Finding(
+            "Equilibrium", Status.INFO,
+            f"({_place(point.observed, evidence.series.std())}), rate {_listed(point.rates[:1])}",
+            note="Far from the data, so only an extrapolation." if point.far else "",
+        )  # fmt: skip
+
+
+def _place(point: np.ndarray, size: float) -> str:
+    return _listed(np.where(np.abs(point) < 1e-4 * size, 0, point)[:4]) + ", …" * (len(point) > 4)
+
+
+def _homology(evidence: Evidence) -> Iterator[Finding]:
+    diagrams = evidence.shapes.diagrams
+    if (own := diagrams.get("autonomous")) is None:
+        return
+    others = {"driven": diagrams["driven"]}
+    if evidence.reference is not None:
+        others["system"] = evidence.reference.homology
+    for name, other in others.items():
+        same = own.betti[1] == other.betti[1]
+        distance = diagram_distance(own, other, relative=True)
+        # A hole near the threshold may fall on either side of it by chance.
+        status = Status.PASS if same else Status.INFO if distance < 0.1 else Status.FAIL
+        yield Finding(
+            "Homology", status, f"b₁ = {own.betti[1]}",
+            f"b₁ = {other.betti[1]} {'when driven' if name == 'driven' else 'for the system'}",
+            f"The H₁ diagrams differ by {distance:.1%} of the diameter.",
+        )  # fmt: skip
+
+
+def _theorems(evidence: Evidence, reference: Reference) -> Iterator[Finding]:
+    found, conjugacy = reference.embedding, reference.conjugacy
+    faults = ["Df loses rank."] * (not found.immersive) + ["Distinct points meet."] * (not found.injective)
+    yield Finding(
+        "Embedding", _status(found.passed),
+        f"conditioning {found.conditioning:.2g}, {found.false_neighbors:.1%} false neighbours",
+        note=" ".join(faults),
+    )  # fmt: skip
+    yield Finding(
+        "Conjugacy", _status(conjugacy.residual < 0.05), f"residual {conjugacy.residual:.2g}",
+        "limit 0.05", f"The readout's C¹ error is {conjugacy.c1_error:.2g}.",
+    )  # fmt: skip
+    tangent = reference.spectrum.exponents
+    if evidence.spectrum is not None and len(evidence.spectrum.exponents) > len(tangent):
+        rates = Hyperbolicity.of(evidence.spectrum.exponents, tangent)
+        weak = "The attractor may be right, but the theorem does not promise that it persists."
+        yield Finding(
+            "Normal hyperbolicity", Status.PASS if rates.normally_hyperbolic else Status.INFO,
+            f"transverse rate {rates.transverse:.4g}", f"lowest tangent rate {tangent.min():.4g}",
+            "" if rates.normally_hyperbolic else weak,
+        )  # fmt: skip

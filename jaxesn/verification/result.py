@@ -1,0 +1,134 @@
+"""`verify`, and how its result prints."""
+
+import dataclasses
+import html
+import io
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+from ..checks import as_count
+from ..maps import Map
+from ..systems import Observation
+from ..training import Forecaster
+from .evidence import Evidence, gather
+from .findings import Finding, Status, judge
+
+_HEADER = ("Check", "Result", "Model", "Against", "Note")
+_COLORS = {Status.PASS: "#1a7f37", Status.FAIL: "#cf222e", Status.INFO: "#777"}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Verification:
+    """The `findings`, one to a row, and the `evidence` behind them."""
+
+    findings: tuple[Finding, ...]
+    evidence: Evidence
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == Status.FAIL]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def summary(self) -> str:
+        names = dict.fromkeys(finding.name.lower() for finding in self.failures)
+        return f"Failed: {', '.join(names)}." if names else "No check failed."
+
+    def __repr__(self) -> str:
+        from rich import box
+        from rich.console import Console
+        from rich.table import Table
+
+        table = Table(*_HEADER, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for finding in self.findings:
+            table.add_row(*dataclasses.astuple(finding))
+        text = io.StringIO()
+        Console(file=text, width=120, markup=False, color_system=None, force_jupyter=False).print(table)
+        return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), self.summary])
+
+    def _repr_html_(self) -> str:
+        def row(cells: Any, tag: str = "td", color: str = "inherit") -> str:
+            styles = ["", f"color:{color};font-weight:600", "", "", ""]
+            return "<tr>{}</tr>".format(
+                "".join(
+                    f'<{tag} style="text-align:left;{style}">{html.escape(cell)}</{tag}>'
+                    for cell, style in zip(cells, styles, strict=True)
+                )
+            )
+
+        rows = [row(dataclasses.astuple(f), color=_COLORS[f.status]) for f in self.findings]
+        return f"<p><b>{html.escape(self.summary)}</b></p><table>{row(_HEADER, 'th')}{''.join(rows)}</table>"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The findings and their main numbers, ready for JSON. What is not finite becomes None."""
+        evidence, reference = self.evidence, self.evidence.reference
+        diagrams, spectra = dict(evidence.shapes.diagrams), {"model": evidence.spectrum}
+        if reference is not None:
+            diagrams["system"], spectra["system"] = reference.homology, reference.spectrum
+        return _plain(
+            {
+                "passed": self.passed,
+                "findings": self.findings,
+                "forecasts": evidence.quality,
+                "synchronization": evidence.synchronization,
+                "escape_step": evidence.escape,
+                "lyapunov": {
+                    name: {"exponents": spectrum.exponents, "errors": spectrum.errors}
+                    for name, spectrum in spectra.items()
+                    if spectrum is not None
+                },
+                "trusted": evidence.trusted,
+                "trust": evidence.trust,
+                "equilibria": [
+                    {"observed": p.observed, "rates": p.rates[:8], "residual": p.residual, "far": p.far}
+                    for p in evidence.equilibria
+                ],
+                "homology": {
+                    name: {"betti": h.betti, "h1_bars": h.bars()[:10], "threshold": h.threshold}
+                    for name, h in diagrams.items()
+                },
+            }
+        )
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, complex):
+        value = [value.real, value.imag]
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def verify(
+    model: Forecaster,
+    series: Float[ArrayLike, "time channels"],
+    *,
+    system: Map | None = None,
+    observe: Observation | None = None,
+    x0: Float[ArrayLike, " dim"] | None = None,
+    k: int | None = None,
+    steps: int = 40_000,
+) -> Verification:
+    """Gather the evidence that a model has learned the dynamics behind a series, and judge it.
+
+    Args:
+        series: The training data or, better, other data of the same system. The last 20,000
+            samples are used.
+        system: The true system, if known, to compare with. The model saw it through `observe`:
+            by default its first coordinates. `x0` is needed if it has no start of its own.
+        k: Exponents to compute: by default four, or one more than the system has.
+        steps: Length of the free run.
+    """
+    k = None if k is None else as_count(k, "k")
+    evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))
+    return Verification(tuple(judge(evidence)), evidence)
