@@ -35,10 +35,14 @@ def exponents(flow):
 def trial(flow, channels, noise, seed, **options):
     """What autofit found, its median valid time against the clean truth, its seconds, and its data."""
     length = TRAINING + STARTS * SEEN + AHEAD
-    clean = np.asarray(jx.orbit(flow, flow.start + 0.01 * seed, length, discard=3000)[0])[:, channels]
+    clean = np.asarray(jx.orbit(flow, flow.start + 0.01 * seed, length, discard=3000)[0])[
+        :, channels
+    ]
     seen = clean + noise * clean.std(axis=0) * np.random.default_rng(seed).normal(size=clean.shape)
     dt, key = float(flow.dt), jax.random.key(seed)
-    seconds, found = once(lambda: jx.autofit(seen[:TRAINING], dt=dt, key=key, progress=False, **options))
+    seconds, found = once(
+        lambda: jx.autofit(seen[:TRAINING], dt=dt, key=key, progress=False, **options)
+    )
     starts = TRAINING + SEEN * np.arange(1, STARTS + 1)
     states = jx.synchronize(found.model, [seen[k - SEEN : k] for k in starts])
     values = jx.forecast(found.model, states, AHEAD)[0]
@@ -61,7 +65,8 @@ def main():
         for channels, seen in (([0, 1, 2], "full state"), ([0], "x alone")):
             for noise in arguments.noise:
                 runs = [
-                    trial(FLOWS[name], channels, noise, k, size=arguments.size) for k in range(arguments.keys)
+                    trial(FLOWS[name], channels, noise, k, size=arguments.size)
+                    for k in range(arguments.keys)
                 ]
                 _, times, seconds, _ = zip(*runs, strict=True)
                 each = ", ".join(f"{time:.1f}" for time in times)

@@ -46,11 +46,22 @@ def main():
     options.add_argument("--noise", type=float, default=0.0)
     options.add_argument("--keys", type=int, default=10)
     arguments = options.parse_args()
-    system, report = jx.systems.lorenz(0.01, **PARAMETERS[arguments.parameters]), Report(arguments.out)
+    system, report = (
+        jx.systems.lorenz(0.01, **PARAMETERS[arguments.parameters]),
+        Report(arguments.out),
+    )
     channels = ["xyz".index(name) for name in arguments.seen]
     report.say(machine())
     report.say(f"From the equations: {numbers(accuracy.exponents(system))}")
-    report.table("Key", "Valid time", "Exponents (? untrusted)", "Equilibria", "Wing pair's error", "b₁", "Search, s")
+    report.table(
+        "Key",
+        "Valid time",
+        "Exponents (? untrusted)",
+        "Equilibria",
+        "Wing pair's error",
+        "b₁",
+        "Search, s",
+    )
     for seed in range(arguments.keys):
         report.row(seed, *trial(system, channels, arguments.noise, arguments.aim, seed))
 

@@ -36,9 +36,11 @@ def runners(system, x0):
         dt = float(system.dt)
         # Under jit, or each call would compile again.
         spectrum = jax.jit(
-            lambda x: lyapunov_spectrum(
-                lambda y: system.step(y), x, dt, STEPS, K, t_transient=DISCARD * dt
-            ).exponents
+            lambda x: (
+                lyapunov_spectrum(
+                    lambda y: system.step(y), x, dt, STEPS, K, t_transient=DISCARD * dt
+                ).exponents
+            )
         )
         found["lyapax"] = lambda: spectrum(x0)
     if isinstance(system, jx.Forecaster):

@@ -7,7 +7,7 @@ import numpy as np
 
 import jaxesn as jx
 
-from .common import Report, machine, once, parser
+from .common import Report, lorenz, machine, once, parser
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
     arguments = options.parse_args()
     report, key = Report(arguments.out), jax.random.key(0)
     report.say(machine())
-    report.table("Job", "Seconds", "Peak memory of the process, GB")
+    report.table("Job", "Seconds", "Peak memory of the process so far, GB")
 
     def measure(job, function):
         seconds = once(function)[0]
@@ -25,6 +25,9 @@ def main():
     for topology in ("diagonals", "erdos_renyi"):
         build = lambda: jx.ESN.random(20_000, 3, key=key, topology=topology)  # noqa: B023, E731
         measure(f"build 20,000 units, {topology}", build)
+    cloud = lorenz(1_000_000)
+    measure("homology of a million Lorenz points", lambda: jx.analysis.homology(cloud).betti)
+    del cloud
     series = np.sin(np.arange(arguments.samples)[:, None] * [0.01, 0.0137, 0.0271])
     esn = jx.ESN.random(1000, 3, key=key)
     measure(f"fit 1,000 units on {arguments.samples:,} samples", lambda: jx.fit(esn, series))

@@ -49,14 +49,18 @@ def figure(evidence: Evidence, name: str = "channel 1") -> "Figure":
     ax["F"].set(title="A typical forecast", ylabel=literal(name))
     plot.distribution(evidence.run[: evidence.escape], evidence.series, ax=ax["D"])
     ax["D"].set(title="Long-run distribution", xlabel=literal(name))
-    stretch = evidence.run[: None if evidence.escape is None else evidence.escape + 1][-6 * len(evidence.truth) :]
+    stretch = evidence.run[: None if evidence.escape is None else evidence.escape + 1][
+        -6 * len(evidence.truth) :
+    ]
     plot.forecast(stretch, dt=evidence.dt, ax=ax["R"])
     ax["R"].set(title="The end of the free run", xlabel="time", ylabel=literal(name))
     ax["R"].get_legend().remove()
 
     near = [point for point in evidence.equilibria if not point.far]
     if len(shapes.projection.spreads) > 1:
-        plot.states(shapes.clouds, paths=[shapes.project(point.path[-1:]) for point in near], ax=ax["S"])
+        plot.states(
+            shapes.clouds, paths=[shapes.project(point.path[-1:]) for point in near], ax=ax["S"]
+        )
         ax["S"].set_title("Reservoir states")
     if evidence.spectrum is not None:
         true = None if reference is None else reference.spectrum.exponents
@@ -93,7 +97,9 @@ def write_report(
         table=verification._repr_html_(),
         image=base64.b64encode(image.getvalue()).decode(),
     )
-    numbers = json.dumps({"channels": list(names), **verification.as_dict()}, indent=1, allow_nan=False)
+    numbers = json.dumps(
+        {"channels": list(names), **verification.as_dict()}, indent=1, allow_nan=False
+    )
     for name, text in (("report.html", page), ("report.json", numbers)):
         with replacing(Path(folder, name)) as file:
             file.write(text.encode())

@@ -53,3 +53,18 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listener)
 
     return watch
+
+
+@pytest.fixture(scope="session")
+def precise(lorenz):
+    """A model and state that have learned the Lorenz system from its whole state."""
+    esn = jx.ESN.random(200, 3, key=jax.random.key(0), spectral_radius=0.02, bias_scale=1.4)
+    return jx.fit(esn, lorenz[:10_000], ridge=1e-24, dt=0.01)
+
+
+@pytest.fixture(scope="session")
+def from_x(lorenz):
+    """The same from x alone, with a long memory that hides the third exponent."""
+    settings = {"spectral_radius": 0.3, "input_scale": 0.4, "bias_scale": 1.2, "leak": 0.25}
+    esn = jx.ESN.random(200, key=jax.random.key(0), **settings)
+    return jx.fit(esn, lorenz[:10_000, 0], ridge=1e-22, noise=1e-7, dt=0.01)

@@ -60,10 +60,17 @@ def test_bad_input_gets_one_line_and_harms_nothing(folder, line, message):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+def test_the_report(folder, tmp_path):
+    result = jaxesn(f"report model.npz data.csv --out {tmp_path}", folder)
+    assert "the series repeats" in result.stdout, result.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+
+
 def test_the_demo_forecasts_and_draws(tmp_path):
     result = jaxesn("demo --trials 16 --out here", tmp_path)
     assert float(result.stdout.split("Valid time: ")[1].split()[0]) > 2, result.stderr
     assert (tmp_path / "here" / "forecast.png").read_bytes().startswith(b"\x89PNG")
+    assert "Conjugacy" in (tmp_path / "here" / "report.html").read_text("utf-8")
 
 
 def test_importing_is_light_and_changes_no_setting():

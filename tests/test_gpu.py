@@ -48,6 +48,12 @@ def test_gradient(lorenz):
     assert_allclose(*on_both(lambda: jax.grad(loss)(0.7)), rtol=1e-3)
 
 
+def test_verify(precise, lorenz):
+    verification = jx.verify(precise[0], lorenz[:10_000], system=jx.systems.lorenz(), steps=10_000)
+    assert verification.passed, verification
+    assert verification.evidence.trusted.tolist() == [True, True, True, False]
+
+
 def test_autofit(lorenz):
     found = jx.autofit(lorenz[:10_000], trials=64, progress=False)
     assert_allclose(jx.forecast(found.model, found.state, 1500)[0], lorenz[10_000:11_500], atol=1)

@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
 
 import jaxesn as jx
 
@@ -44,3 +45,32 @@ def test_bad_orbits_are_refused():
         jx.orbit(jx.systems.lorenz(), [1.0, 2.0], 5)
     with pytest.raises(jx.NumericalError, match="from step 3"):
         jx.orbit(jx.systems.Flow(lambda x: x**2, dt=0.3), [1.0], 6)
+
+
+@pytest.mark.parametrize("name", ["rossler", "lorenz96", "limit_cycle", "henon", "torus"])
+def test_inverse_steps_undo_steps(name):
+    system = getattr(jx.systems, name)()
+    points, last = jx.orbit(system, system.start, 2, discard=200)
+    assert_allclose(system.inverse(last), points[0], atol=1e-11)
+
+
+def test_lorenz96_follows_its_equations():
+    def field(_, x):
+        return [(x[(i + 1) % 5] - x[i - 2]) * x[i - 1] - x[i] + 8 for i in range(5)]
+
+    start = np.arange(5.0)
+    expected = solve_ivp(field, (0, 0.05), start, "DOP853", rtol=1e-13, atol=1e-13).y[:, -1]
+    assert_allclose(jx.systems.lorenz96(sites=5).step(start), expected, atol=1e-11)
+
+
+def test_a_flow_is_differentiable_by_what_its_field_closes_over():
+    def end(rate):
+        return jx.systems.Flow(lambda x: -rate * x, dt=2.0).step(jnp.ones(1))[0]
+
+    assert jax.grad(end)(0.5) == pytest.approx(-2 * np.exp(-1))
+
+
+def test_the_delay_map_gives_the_delay_coordinates(lorenz):
+    delays = jx.systems.delay_map(jx.systems.lorenz(), jx.systems.coordinates(0), 3, lag=4)
+    assert_allclose(delays(lorenz[7]), lorenz[[7, 11, 15], 0], atol=1e-12)
+    assert_allclose(jx.systems.delay_coordinates(lorenz[:, 0], 3, 4)[7], lorenz[[7, 11, 15], 0])

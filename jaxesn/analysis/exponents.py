@@ -62,7 +62,9 @@ class Spectrum(eqx.Module):
             errors = jnp.where(linked, jnp.nan, _STUDENT * spread / _BATCHES**0.5)
         count = min(steps, _RUNNING)
         ends = np.arange(1, count + 1) * (steps // count) + steps % count
-        totals = rates[: steps % count].sum(axis=0)[None] + jnp.cumsum(means(count), axis=0) * (steps // count)
+        totals = rates[: steps % count].sum(axis=0)[None] + jnp.cumsum(means(count), axis=0) * (
+            steps // count
+        )
         running = totals / ends[:, None].astype(rates.dtype)
         return Spectrum(running[-1], errors, running, ends.astype(rates.dtype) * dt)
 
@@ -108,7 +110,9 @@ def growth_rates(
         basis, lengths = _orthonormalize(tangents)
         # If the directions have nearly merged, the weaker ones are lost: go again step by step.
         root = jnp.finfo(x.dtype).eps ** 0.5
-        clear = (lengths.min() > root * jnp.maximum(lengths.max(), root)) & (lengths.max() < 1 / root)
+        clear = (lengths.min() > root * jnp.maximum(lengths.max(), root)) & (
+            lengths.max() < 1 / root
+        )
         return lax.cond(
             clear,
             lambda: ((x, basis), jnp.tile(jnp.log(lengths) / _BLOCK, (_BLOCK, 1))),
@@ -120,7 +124,9 @@ def growth_rates(
     count = (steps or len(jax.tree.leaves(inputs)[0])) // _BLOCK
     if count < 200:
         return rollouts.run(single, start, inputs, steps)[1]
-    blocks = jax.tree.map(lambda x: x[: count * _BLOCK].reshape(count, _BLOCK, *x.shape[1:]), inputs)
+    blocks = jax.tree.map(
+        lambda x: x[: count * _BLOCK].reshape(count, _BLOCK, *x.shape[1:]), inputs
+    )
     return lax.scan(block, start, blocks, count)[1].reshape(-1, k)
 
 

@@ -48,7 +48,9 @@ class Homology:
         return np.sort(np.diff(self.diagrams[dimension]).ravel())[::-1]
 
 
-def landmarks(points: Float[np.ndarray, "points dim"], count: int) -> tuple[Int[np.ndarray, " k"], float]:
+def landmarks(
+    points: Float[np.ndarray, "points dim"], count: int
+) -> tuple[Int[np.ndarray, " k"], float]:
     """Up to `count` points, each the farthest from those before, and the distance that they cover."""
     centered = points - points.mean(axis=0)
     squares = np.einsum("ij,ij->i", centered, centered)

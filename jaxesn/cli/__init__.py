@@ -51,13 +51,17 @@ def fit(
     size: Annotated[int, Option(min=1, help="Units in the network.")] = 300,
     trials: Trials = None,
     seed: Seed = 0,
-    aim: Annotated[str, Option(help="forecast, or exponents: trade reach for negative exponents.")] = "forecast",
+    aim: Annotated[
+        str, Option(help="forecast, or exponents: trade reach for negative exponents.")
+    ] = "forecast",
 ) -> None:
     """Tune a network on DATA and save it."""
     _start_jax()
     from . import commands
 
-    commands.fit(data, out, None if columns is None else columns.split(","), dt, size, trials, seed, aim)
+    commands.fit(
+        data, out, None if columns is None else columns.split(","), dt, size, trials, seed, aim
+    )
 
 
 @app.command()

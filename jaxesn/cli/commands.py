@@ -34,7 +34,12 @@ def fit(
     table = read_table(data, columns, dt)
     print(_describe(table), flush=True)
     found = autofit(
-        table.values, dt=table.timeline.step, size=size, key=jax.random.key(seed), trials=trials, aim=aim
+        table.values,
+        dt=table.timeline.step,
+        size=size,
+        key=jax.random.key(seed),
+        trials=trials,
+        aim=aim,
     )
     save_found(out, found, table)
     print(f"{found}\nSaved {out}")

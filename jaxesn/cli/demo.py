@@ -53,6 +53,9 @@ def run(out: Path, trials: int | None, seed: int) -> None:
         figure.savefig(file, format="png", dpi=120)
     table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
     save_found(out / "model.npz", found, table)
-    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}\nVerifying the model against the equations.", flush=True)
+    print(
+        f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}\nVerifying the model against the equations.",
+        flush=True,
+    )
     verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
     print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")

@@ -5,7 +5,13 @@ Numbers of definitions and theorems in this package are theirs.
 
 from .approximation import Conjugacy, Hyperbolicity, conjugacy, hyperbolicity
 from .constructions import block_reservoir, contracting, draws_needed, shift_reservoir
-from .contraction import Synchronization, Verdict, conditional_exponents, inverse_norm, synchronization
+from .contraction import (
+    Synchronization,
+    Verdict,
+    conditional_exponents,
+    inverse_norm,
+    synchronization,
+)
 from .equilibria import Equilibrium, Match, equilibria, match_equilibria
 from .family import Image, convergence, derivative_bound, echo_state_map, image
 from .immersion import Embedding, check_embedding, pass_rate

@@ -80,7 +80,9 @@ class Hyperbolicity:
         return bool(self.transverse < min(0.0, self.tangent.min()))
 
     @classmethod
-    def of(cls, exponents: Float[ArrayLike, " k"], tangent: Float[ArrayLike, " dim"]) -> "Hyperbolicity":
+    def of(
+        cls, exponents: Float[ArrayLike, " k"], tangent: Float[ArrayLike, " dim"]
+    ) -> "Hyperbolicity":
         """Pair each of the system's `tangent` rates with the nearest of a model's `exponents`, of
         which there must be more. The largest one left over is the transverse rate."""
         from scipy.optimize import linear_sum_assignment
@@ -91,7 +93,10 @@ class Hyperbolicity:
 
 
 def hyperbolicity(
-    model: Forecaster, state: Float[ArrayLike, " dim"], tangent: Float[ArrayLike, " m"], steps: int = 20_000
+    model: Forecaster,
+    state: Float[ArrayLike, " dim"],
+    tangent: Float[ArrayLike, " m"],
+    steps: int = 20_000,
 ) -> Hyperbolicity:
     """Set the model's transverse rate against the system's exponents, `tangent`."""
     spectrum = analysis.lyapunov(model, state, np.size(tangent) + 1, steps)

@@ -21,7 +21,9 @@ def contracting(esn: ESN, inverse_norm: float, margin: float = 0.05) -> ESN:
     as_setting(margin, "margin", float, high=1, above=True)
     allowed, leak = 1 / max(1.0, float(inverse_norm)), float(esn.leak)
     if 1 - leak >= allowed:
-        raise DataError(f"No A meets the bound with a leak of {leak:g}: it must exceed {1 - allowed:.3g}.")
+        raise DataError(
+            f"No A meets the bound with a leak of {leak:g}: it must exceed {1 - allowed:.3g}."
+        )
     if esn.slope == np.inf:
         raise DataError("The bound needs the activation's greatest slope, so use a built-in one.")
     return esn.replace(norm=(1 - margin) * (allowed - 1 + leak) / (leak * esn.slope))
@@ -61,6 +63,8 @@ def draws_needed(probabilities: Sequence[float], confidence: float) -> int:
     """Lemma 2.4.4's N: independent draws among which, with probability above `confidence`, each of
     some events of these `probabilities` has a draw of its own."""
     if len(probabilities) == 0 or not all(0 < p < 1 for p in (*probabilities, confidence)):
-        raise DataError("Give at least one probability; all, and the confidence, must lie in (0, 1).")
+        raise DataError(
+            "Give at least one probability; all, and the confidence, must lie in (0, 1)."
+        )
     miss = math.log(-math.expm1(math.log(confidence) / len(probabilities)))
     return sum(math.ceil(miss / math.log1p(-p)) + 1 for p in probabilities)

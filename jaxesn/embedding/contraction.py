@@ -68,7 +68,9 @@ def conditional_exponents(
     first lies below the system's most negative exponent, the Echo State Map is smooth on average.
     """
     reservoir = as_reservoir(network)
-    values = as_series(inputs, "inputs", channels=reservoir.inputs, dtype=reservoir.dtype, gaps=False)
+    values = as_series(
+        inputs, "inputs", channels=reservoir.inputs, dtype=reservoir.dtype, gaps=False
+    )
     if (k := as_count(k, "k")) > reservoir.size:
         raise DataError(f"k is {k}, but the reservoir has only {reservoir.size} exponents.")
     dt = getattr(network, "dt", 1.0) if dt is None else dt
@@ -96,21 +98,30 @@ def synchronization(
     """
     if (system is None) != (points is None):
         raise DataError("Give both the system and points of its orbit, or neither.")
-    reservoir: Any = as_reservoir(network)
-    rate = float(conditional_exponents(reservoir, inputs).exponents[0])
-    contraction, norm = float(reservoir.lipschitz), supremum
+    norm = supremum
     if system is not None and points is not None:
         norm = float(inverse_norm(system, points))
         if supremum is not None and supremum < norm * (1 - 1e-6):
             raise DataError(f"supremum is {supremum}, but ‖Dφ⁻¹‖ reaches {norm:.4g} on the points.")
-        norm = supremum or norm
+    return conclude(network, inputs, supremum or norm, sampled=supremum is None)
+
+
+def conclude(
+    network: Reservoir | Forecaster, inputs: Any, norm: float | None, *, sampled: bool
+) -> Synchronization:
+    """The verdict, given sup ‖Dφ⁻¹‖ if it is known, and whether that is only `sampled`."""
+    reservoir = as_reservoir(network)
+    rate = float(conditional_exponents(reservoir, inputs).exponents[0])
+    contraction = float(reservoir.lipschitz)
     bound = None if norm is None else contraction * max(1.0, norm)
     if bound is not None and bound < 1:
-        verdict = Verdict.HOLDS_ON_SAMPLES if supremum is None else Verdict.PROVED
+        verdict = Verdict.HOLDS_ON_SAMPLES if sampled else Verdict.PROVED
     elif bound is None and contraction < 1:
         verdict = Verdict.CONTRACTS
     else:
         verdict = Verdict.SYNCHRONIZES if rate < 0 else Verdict.DOES_NOT_SYNCHRONIZE
     # A margin, since the rate is an average and the decay may pause.
-    washout = math.ceil(1.2 * np.log(np.finfo(reservoir.dtype).eps) / rate) + 1 if rate < 0 else None
+    washout = (
+        math.ceil(1.2 * np.log(np.finfo(reservoir.dtype).eps) / rate) + 1 if rate < 0 else None
+    )
     return Synchronization(verdict, contraction, norm, bound, rate, washout)

@@ -71,17 +71,29 @@ def equilibria(system: Map, series: Any, *, starts: int = 48) -> list[Equilibriu
     found: list[Equilibrium] = []
     for k in np.argsort(runs.residual):
         converged = runs.residual[k] < root * radius / 30 and np.isfinite(where[k]).all()
-        if not converged or any(np.abs((where[k] - p.observed) / spread).max() < root**0.5 * 10 for p in found):
+        if not converged or any(
+            np.abs((where[k] - p.observed) / spread).max() < root**0.5 * 10 for p in found
+        ):
             continue
         state, path = runs.point[k], runs.path[k]
         multipliers = np.linalg.eigvals(_jacobian(system, state)).astype(complex)
         multipliers = multipliers[np.lexsort((-multipliers.imag, -np.abs(multipliers)))]
         with np.errstate(divide="ignore"):
-            rates = np.log(np.abs(multipliers)) / float(system.dt) + 1j * np.angle(multipliers) / float(system.dt)
+            rates = np.log(np.abs(multipliers)) / float(system.dt) + 1j * np.angle(
+                multipliers
+            ) / float(system.dt)
         distance = np.linalg.norm(cloud - state, axis=1).min() / radius
         moved = np.append(True, np.linalg.norm(np.diff(path, axis=0), axis=1) > root * radius)
         found.append(
-            Equilibrium(where[k], float(runs.residual[k]), float(distance), rates, multipliers, state, path[moved])
+            Equilibrium(
+                where[k],
+                float(runs.residual[k]),
+                float(distance),
+                rates,
+                multipliers,
+                state,
+                path[moved],
+            )
         )
     return sorted(found, key=lambda point: point.distance)
 
@@ -114,7 +126,9 @@ def _search(system: Map, guesses: Array) -> tuple[Newton, Array]:
         return lax.while_loop(changing, advance, (jnp.array(0), start, start))[1]
 
     def solve(guess: Array) -> tuple[Newton, Array]:
-        run = newton(lambda u: model.predict(model.split(settled(u))), model.scaling.encode(guess), 16)
+        run = newton(
+            lambda u: model.predict(model.split(settled(u))), model.scaling.encode(guess), 16
+        )
         path = lax.map(settled, run.path)
         residual = jnp.linalg.norm(model.step(path[-1]) - path[-1])
         return Newton(path, residual), model.scaling.decode(run.point)

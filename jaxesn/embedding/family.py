@@ -80,7 +80,12 @@ def starting_point(system: Map, x0: Any) -> Array:
 
 def track(system: Map, observe: Observation, channels: int, x0: Any, steps: int) -> Track:
     """An orbit on the attractor. Dφ⁻¹ comes from inverting Dφ, so nothing is run backwards."""
-    result = _track(system, observe, channels, orbit(system, starting_point(system, x0), steps + 1, discard=1000)[0])
+    result = _track(
+        system,
+        observe,
+        channels,
+        orbit(system, starting_point(system, x0), steps + 1, discard=1000)[0],
+    )
     require_finite(result.inputs, "What observe gives")
     return result
 
@@ -91,7 +96,9 @@ def _track(system: Map, observe: Observation, channels: int, points: Array) -> T
         return _observed(observe, x, channels)
 
     slopes = inverse_slopes(system, points[:-1])
-    return Track(points[1:], jax.vmap(seen)(points[1:]), jax.vmap(jax.jacfwd(seen))(points[1:]), slopes)
+    return Track(
+        points[1:], jax.vmap(seen)(points[1:]), jax.vmap(jax.jacfwd(seen))(points[1:]), slopes
+    )
 
 
 def inverse_slopes(system: Map, points: Float[Array, "time dim"]) -> Float[Array, "time dim dim"]:
@@ -173,4 +180,6 @@ def derivative_bound(
     infinite where that denominator is not positive.
     """
     room = 1 - jnp.multiply(reservoir.lipschitz, inverse_norm)
-    return jnp.where(room > 0, jnp.multiply(reservoir.input_lipschitz, observation_norm) / room, jnp.inf)
+    return jnp.where(
+        room > 0, jnp.multiply(reservoir.input_lipschitz, observation_norm) / room, jnp.inf
+    )

@@ -71,7 +71,9 @@ def check_embedding(
 def judge(image: Image) -> Embedding:
     image = jax.tree.map(lambda array: array[:: -(-len(array) // _POINTS)], image)
     dim = image.points.shape[1]
-    derivatives = jnp.pad(image.derivatives, ((0, 0), (0, max(dim - image.states.shape[1], 0)), (0, 0)))
+    derivatives = jnp.pad(
+        image.derivatives, ((0, 0), (0, max(dim - image.states.shape[1], 0)), (0, 0))
+    )
     points, states = (x - x.mean(axis=0, keepdims=True) for x in (image.points, image.states))
     # An embedding may be very thin, and then distance hides what it holds. No linear map can
     # separate states that coincide, so the one that best recovers the points is tried as well.

@@ -32,7 +32,9 @@ class Listener(Reservoir):
     def lipschitz(self) -> Any:
         return self.model.reservoir.lipschitz
 
-    def step(self, state: Float[Array, " size"], u: Float[Array, " inputs"]) -> Float[Array, " size"]:
+    def step(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
         model = self.model
         return model.join(model.absorb(model.split(state), model.scaling.encode(u)))
 

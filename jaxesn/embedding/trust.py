@@ -34,7 +34,7 @@ class Trust:
     Attributes:
         exponents: The model's, along the data.
         siblings: The same for two networks that share no units with it: one is twice the size,
-            forgets faster and has less ridge; the other is fitted with more noise.
+            forgets faster, is driven harder and has less ridge; the other is fitted with more noise.
         conditional: The reservoir's own largest exponent, which hides all below it.
         doubt: How far the siblings are off, as a share of the exponent's size (or of the largest
             exponent's, where that is more). Infinite for one that is hidden.
@@ -76,7 +76,7 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     def sibling(seed: int, growth: int, pace: float, noise: Any, ridge: Any) -> np.ndarray:
         try:
             other, _ = fit(
-                model.reservoir.sibling(jax.random.key(seed), growth * model.reservoir.size, pace), values, ridge=ridge, noise=noise,
+                model.reservoir.sibling(jax.random.key(seed), growth * model.reservoir.size, pace, gain=pace), values, ridge=ridge, noise=noise,
                 key=jax.random.key(seed), washout=int(how.washout), dt=model.dt, solver="qr",
                 increment=model.carry is not None,
             )  # fmt: skip
@@ -86,7 +86,9 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
 
     # An exponent that measurement noise has shaped moves when as much noise again is added.
     louder = max(2 * how.noise, 0.3 * how.residual.min())
-    siblings = np.stack([sibling(1, 2, 1.25, how.noise, how.ridge / 100), sibling(2, 1, 1.0, louder, how.ridge)])
+    siblings = np.stack(
+        [sibling(1, 2, 1.5, how.noise, how.ridge / 100), sibling(2, 1, 1.0, louder, how.ridge)]
+    )
     conditional = float(conditional_exponents(model, values).exponents[0])
     with np.errstate(invalid="ignore"):
         # A zero exponent is known only to about one over the length of the data.
@@ -111,7 +113,9 @@ class ModelSpectrum(Spectrum):
             how = jax.device_get(model.fitting)
             run = np.asarray(closed_loop(model, self.state, min(int(how.samples), _LONGEST))[0])
             blur = 0.3 * how.residual * np.asarray(model.scaling.scale) * (how.residual > 1e-5)
-            series = (run + blur * np.random.default_rng(0).normal(size=run.shape)).astype(run.dtype)
+            series = (run + blur * np.random.default_rng(0).normal(size=run.shape)).astype(
+                run.dtype
+            )
         return trust(model, series, len(self.exponents))
 
     @property
@@ -122,9 +126,15 @@ class ModelSpectrum(Spectrum):
 
 def agrees(spectrum: Spectrum, evidence: Trust) -> Bool[np.ndarray, " k"]:
     exponents, errors = np.asarray(spectrum.exponents), np.nan_to_num(spectrum.errors)
-    room = 3 * errors + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0])) + 5 / float(spectrum.times[-1])
+    room = (
+        3 * errors
+        + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0]))
+        + 5 / float(spectrum.times[-1])
+    )
     with np.errstate(invalid="ignore"):
-        return evidence.trusted & np.logical_and.accumulate(np.abs(exponents - evidence.exponents) < room)
+        return evidence.trusted & np.logical_and.accumulate(
+            np.abs(exponents - evidence.exponents) < room
+        )
 
 
 def lyapunov(

@@ -25,10 +25,18 @@ def exponents(
     solid = np.ones(len(values), bool) if trusted is None else np.asarray(trusted)
     labels = {True: "model" if trusted is None else "trusted", False: "not trusted"}
     for line, sure in zip(np.asarray(spectrum.running).T, solid.tolist(), strict=True):
-        ax.plot(spectrum.times, line, "-" if sure else "--", color=MODEL if sure else "0.6", label=labels.pop(sure, None))
+        ax.plot(
+            spectrum.times,
+            line,
+            "-" if sure else "--",
+            color=MODEL if sure else "0.6",
+            label=labels.pop(sure, None),
+        )
     for k, value in enumerate(() if reference is None else np.asarray(reference)):
         ax.axhline(value, color="black", ls=":", lw=1, label=None if k else "system")
-    ax.set_yscale("symlog", linthresh=float(f"{max(abs(values[0]), 1 / spectrum.times[0]):.0e}"))
+    ax.set_yscale(
+        "symlog", linthresh=10 ** np.ceil(np.log10(max(abs(values[0]), 10 / spectrum.times[-1])))
+    )
     ax.yaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="time", ylabel="Lyapunov exponent")
     ax.margins(x=0, y=0.15)
@@ -42,7 +50,9 @@ def eigenvalues(point: Equilibrium, true: Equilibrium | None = None, *, ax: Any 
     ax.plot(circle.real, circle.imag, color="0.8", lw=0.8)
     ax.plot(point.multipliers.real, point.multipliers.imag, ".", color=MODEL, ms=4, label="model")
     if true is not None:
-        ax.plot(true.multipliers.real, true.multipliers.imag, "x", color=OTHER, ms=8, label="system")
+        ax.plot(
+            true.multipliers.real, true.multipliers.imag, "x", color=OTHER, ms=8, label="system"
+        )
     ax.set(xlabel="real part", ylabel="imaginary part")
     ax.set_aspect("equal", adjustable="datalim")
     ax.legend(fontsize="small", loc="upper left")
@@ -72,11 +82,17 @@ def states(
     clouds: Mapping[str, Float[ArrayLike, "time k"]],
     *,
     paths: Sequence[Float[ArrayLike, "iterations k"]] = (),
-    components: tuple[int, int] = (0, 1),
+    components: tuple[int, int] | None = None,
     ax: Any = None,
 ) -> Any:
-    """Projected reservoir orbits by name, and Newton's `paths` to their equilibria."""
-    ax, (first, second) = axes(ax), components
+    """Projected reservoir orbits by name, and Newton's `paths` to their equilibria.
+
+    By default the `components` shown are the first and the one that opens the orbit up most.
+    """
+    ax, (first, second) = (
+        axes(ax),
+        components or _most_open(np.asarray(next(iter(clouds.values())))),
+    )
     for k, (name, cloud) in enumerate(clouds.items()):
         line, color = np.asarray(cloud), _STYLES[k % len(_STYLES)][0]
         ax.plot(line[:, first], line[:, second], color=color, lw=0.3, alpha=0.7)
@@ -87,3 +103,8 @@ def states(
     ax.set(xlabel=f"component {first + 1}", ylabel=f"component {second + 1}")
     ax.legend(fontsize="small")
     return ax
+
+
+def _most_open(cloud: np.ndarray) -> tuple[int, int]:
+    filled = [np.count_nonzero(np.histogram2d(cloud[:, 0], other, 30)[0]) for other in cloud.T[1:]]
+    return 0, 1 + int(np.argmax(filled))

@@ -27,7 +27,13 @@ def forecast(
     for series, color, label in ((truth, TRUTH, "truth"), (values, MODEL, "forecast")):
         if series is not None:
             line = _channel(series, channel)
-            ax.plot(dt * np.arange(1, len(line) + 1), line, color=color, lw=1, label=label)
+            ax.plot(
+                dt * np.arange(1, len(line) + 1),
+                line,
+                color=color,
+                lw=2 if color == TRUTH else 1,
+                label=label,
+            )
     if valid is not None:
         ax.axvline(valid, color="0.5", ls=":", label="valid time")
     ax.set_xlabel("time since the last observation")
@@ -63,8 +69,13 @@ def distribution(
     ax, data = axes(ax), _channel(series, channel)
     margin = 0.1 * np.ptp(data) or 1.0
     edges = np.linspace(data.min() - margin, data.max() + margin, 41)
-    for values, color, label in ((data, TRUTH, "data"), (_channel(run, channel), MODEL, "free run")):
-        ax.stairs(np.histogram(values, edges)[0] / max(len(values), 1), edges, color=color, label=label)
+    for values, color, label in (
+        (data, TRUTH, "data"),
+        (_channel(run, channel), MODEL, "free run"),
+    ):
+        ax.stairs(
+            np.histogram(values, edges)[0] / max(len(values), 1), edges, color=color, label=label
+        )
     ax.set_ylabel("share of samples")
     ax.legend(fontsize="small")
     return ax

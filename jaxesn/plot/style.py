@@ -2,7 +2,7 @@
 
 from typing import Any
 
-TRUTH, MODEL, OTHER = "0.25", "#d55e00", "#0072b2"
+TRUTH, MODEL, OTHER = "0.45", "#d55e00", "#0072b2"
 
 
 def axes(ax: Any) -> Any:

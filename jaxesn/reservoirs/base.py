@@ -49,9 +49,11 @@ class Reservoir(eqx.Module):
         """A bound on how far a change of the input can move the next state."""
         return np.inf
 
-    def sibling(self, key: PRNGKeyArray, size: int, pace: float = 1.0) -> "Reservoir":
+    def sibling(
+        self, key: PRNGKeyArray, size: int, pace: float = 1.0, gain: float = 1.0
+    ) -> "Reservoir":
         """A reservoir like this one but of `size` new units, which forgets at about
-        `pace` times its rate. What both learn from a series comes from the series."""
+        `pace` times its rate and is driven `gain` times as hard."""
         raise NotImplementedError(f"{type(self).__name__} cannot draw a sibling.")
 
     def initial_state(self) -> Float[Array, " size"]:

@@ -212,7 +212,9 @@ class ESN(Reservoir):
     @property
     def slope(self) -> float:
         """The activation's greatest slope; unknown, so infinite, for the caller's own."""
-        return ACTIVATIONS[self.activation].lipschitz if isinstance(self.activation, str) else np.inf
+        return (
+            ACTIVATIONS[self.activation].lipschitz if isinstance(self.activation, str) else np.inf
+        )
 
     @property
     def lipschitz(self) -> Float[Array, ""]:
@@ -220,23 +222,33 @@ class ESN(Reservoir):
 
     @property
     def input_lipschitz(self) -> Float[Array, ""]:
-        return self.leak * self.slope * jnp.linalg.norm(self.input_rows.T * self.input_scale[None], 2)
+        return (
+            self.leak * self.slope * jnp.linalg.norm(self.input_rows.T * self.input_scale[None], 2)
+        )
 
-    def sibling(self, key: PRNGKeyArray, size: int, pace: float = 1.0) -> "ESN":
+    def sibling(self, key: PRNGKeyArray, size: int, pace: float = 1.0, gain: float = 1.0) -> "ESN":
         radius = self.spectral_radius
         if radius is None:  # the norm stands in for the radius of a delay line, which is zero
             radius = self.weights.spectral_radius() or self.weights.norm()
         rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-        
+
         def alike(values: Array) -> Any:
             """Fresh entries with the same distribution."""
             return np.quantile(np.asarray(values), rng.random(size), axis=-1).T.astype(self.dtype)
 
         drawn = ESN.random(size, self.inputs, key=key, dtype=self.dtype)
         other = dataclasses.replace(
-            self, weights=drawn.weights, spectral_radius=radius, input_rows=rng.permuted(alike(self.input_rows), axis=1), bias=alike(self.bias)
+            self,
+            weights=drawn.weights,
+            spectral_radius=radius,
+            input_rows=rng.permuted(alike(self.input_rows), axis=1),
+            bias=alike(self.bias),
         )
-        return other.replace(spectral_radius=float(radius) / pace, leak=1 - (1 - float(self.leak)) ** pace)
+        return other.replace(
+            spectral_radius=float(radius) / pace,
+            input_scale=gain * np.asarray(self.input_scale),
+            leak=1 - (1 - float(self.leak)) ** pace,
+        )
 
     def matrices(
         self,

@@ -8,7 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import DataError, NumericalError, as_count, as_setting, default_float, is_concrete, require_choice
+from ..checks import (
+    DataError,
+    NumericalError,
+    as_count,
+    as_setting,
+    default_float,
+    is_concrete,
+    require_choice,
+)
 from ..progress import bar
 from ..reservoirs import ESN
 from ..series import as_series_list
@@ -108,7 +116,11 @@ def autofit(
     draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
     channels = items[0].shape[1]
     strategy = Strategy(
-        np.asarray(jax.random.key_data(seed)), channels, mean_period(items), default_float(), aim == "exponents"
+        np.asarray(jax.random.key_data(seed)),
+        channels,
+        mean_period(items),
+        default_float(),
+        aim == "exponents",
     )
     draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
     tried: list[Trial] = []
@@ -129,8 +141,7 @@ def autofit(
             dt=dt, noise=trial.noise, key=noise_key, increment=trial.increment, solver="qr",
         )  # fmt: skip
 
-    # A trial that fits siblings costs several plain ones, so this aim makes fewer in all.
-    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 2), trials // 5)
+    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 4), trials // 3)
     interrupted, finalists = False, []
     try:
         with bar("Searching", plain + weighed, progress) as advance:
@@ -139,7 +150,8 @@ def autofit(
             if weighed:
                 finalists = most_certain(
                     _ranked(tried), strategy, weighed, max(items, key=len),
-                    score=lambda proposals: run(proposals, advance), model=lambda t: refit(t)[0],
+                    score=lambda proposals: run(proposals, lambda _: None),
+                    model=lambda trial: refit(trial)[0], advance=advance,
                 )  # fmt: skip
     except KeyboardInterrupt:
         if not tried:
@@ -187,7 +199,9 @@ def _generations(
 _free_run = jax.jit(free_run, static_argnums=3)
 
 
-def _first_that_stays(finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout) -> tuple[Trial, Forecaster, Array, bool]:
+def _first_that_stays(
+    finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout
+) -> tuple[Trial, Forecaster, Array, bool]:
     """Fit the finalists to all the data in turn. More data make another model, so each runs free
     again, for longer and from every start, and the first to stay on the attractor is taken.
     """

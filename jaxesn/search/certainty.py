@@ -8,10 +8,10 @@ from .. import devices
 from ..checks import NumericalError
 from ..embedding import exponents_along, trust
 from ..training import Forecaster
-from .strategy import GENERATION, Proposal, Strategy, Trial
+from .strategy import Proposal, Strategy, Trial
 
 _MOST = 12  # exponents looked at
-_VOTERS = 7
+_SHORTLIST = 12
 
 
 def most_certain(
@@ -22,38 +22,46 @@ def most_certain(
     *,
     score: Callable[[list[Proposal]], list[Trial]],
     model: Callable[[Trial], Forecaster],
+    advance: Callable[[str], None],
 ) -> list[Trial]:
-    """Try `count` variations of the best forecasters, and order them by how well siblings agree.
+    """Let `count` unlike networks vote on the exponents, and give the trials nearest their verdict.
 
-    The exponents that count are those up to the first that makes the sum negative. Among the
-    trials of least doubt, the one nearest their median comes first: chance flatters a single one.
+    Each network errs in its own way, so the values pile up only where the data pin them down.
+    The exponents that count are those up to the first that makes the sum negative. The first
+    trial returned is the nearest one whose exponents are trusted, if any is.
     """
-    size, best = ranked[0].size, model(ranked[0])
+    best = model(ranked[0])
     pilot = np.asarray(exponents_along(best, series, min(_MOST, best.dimension)).exponents)
     zero = 10 / (len(series) * float(best.dt))
     k = min(int(np.sum(np.cumsum(pilot) > -zero)) + 1, len(pilot))
 
-    def weigh(trial: Trial) -> tuple[float, np.ndarray, Trial]:
+    def vote(trial: Trial) -> np.ndarray:
         try:
-            evidence = None if trial.escapes else trust(model(trial), series, k)
+            return np.asarray(exponents_along(model(trial), series, k).exponents)
         except NumericalError:
-            evidence = None
-        if evidence is None:
-            return np.inf, np.zeros(k), trial
-        return float(evidence.doubt.max()), evidence.exponents, trial
+            return np.full(k, np.nan)
 
-    weighed: list[tuple[float, np.ndarray, Trial]] = []
-    while len(weighed) < count:
-        opening = len(weighed) < 0.4 * count
-        pool = ranked[:GENERATION] if opening else [trial for *_, trial in weighed[: GENERATION // 2]]
-        parents = [pool[i % len(pool)] for i in range(min(GENERATION, count - len(weighed)))]
-        trials = score(strategy.vary(size, parents, louder=2.5 if opening else 0.0))
-        weighed += devices.in_threads(weigh, trials, 2 * size)
-        weighed.sort(key=lambda item: item[0])
-    voters = [item for item in weighed[:_VOTERS] if item[0] < min(3 * weighed[0][0], np.inf)]
-    if not voters:
-        return []
-    median = np.median([exponents for _, exponents, _ in voters], axis=0)
-    unit = np.abs(median).max()
-    voters.sort(key=lambda item: item[0] + np.abs(item[1] - median).max() / unit)
-    return [trial for *_, trial in voters]
+    floor = float(best.fitting.residual.min())
+    voters, size = strategy.forgetful(ranked[0].size, count, floor), ranked[0].size
+    ballots = []
+    for ballot in devices.in_threads(vote, [proposal.trial for proposal in voters], size):
+        ballots.append(ballot)
+        advance("comparing exponents")
+    distances = _distances_to_mode(np.nan_to_num(ballots, nan=1e30, neginf=-1e30), zero)
+    shortlist = score([voters[index] for index in np.argsort(distances)[:_SHORTLIST]])
+    shortlist = [trial for trial in shortlist if not trial.escapes]
+    for trial in shortlist:
+        if trust(model(trial), series, k).trusted.all():
+            return [trial, *shortlist]
+    return shortlist
+
+
+def _distances_to_mode(ballots: np.ndarray, zero: float) -> np.ndarray:
+    """Each row's relative distance from the median of the tightest half of the rows."""
+    middle = np.abs(np.median(ballots, axis=0))
+    points = ballots / np.maximum(middle, max(middle[0], zero))
+    apart = np.abs(points[:, None] - points[None]).max(axis=2)
+    half = (len(points) + 1) // 2
+    densest = np.sort(apart, axis=1)[:, half - 1].argmin()
+    mode = np.median(points[np.argsort(apart[densest])[:half]], axis=0)
+    return np.abs(points - mode).max(axis=1)

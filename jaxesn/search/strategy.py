@@ -82,7 +82,9 @@ class Proposal(NamedTuple):
 class Strategy:
     """Works on the decimal logarithms of radius, bias, leak, noise, ridge and the input scales."""
 
-    def __init__(self, seed: np.ndarray, channels: int, period: float, dtype: np.dtype, forgetful: bool) -> None:
+    def __init__(
+        self, seed: np.ndarray, channels: int, period: float, dtype: np.dtype, forgetful: bool
+    ) -> None:
         self.random = np.random.default_rng(seed)
         self.channels = channels
         eps = np.log10(np.finfo(dtype).eps)
@@ -133,16 +135,19 @@ class Strategy:
             proposals.append(self._proposal(size, point, increment, 2.5 - progress))
         return proposals
 
-    def vary(self, size: int, parents: Sequence[Trial], louder: float) -> list[Proposal]:
-        """A small mutation of each parent, with up to `louder` decades more noise.
+    def forgetful(self, size: int, count: int, floor: float) -> list[Proposal]:
+        """Unlike networks of short memory, fitted with noise from the error `floor` upwards.
 
-        Noise and ridge move together, since their ratio sets how the readout uses its memory.
+        They are driven hard: with few delays to draw on, the readout needs rich features of each.
         """
         proposals = []
-        for parent in parents:
-            point = self._point(parent) + self.step * self.random.normal(size=len(self.step)) / 2
-            point[3:5] += np.array([1, 2]) * louder * self.random.random()
-            proposals.append(self._proposal(size, point, parent.increment, 1.0))
+        for radius, bias, noise, ridge, scale in self.random.random((count, 5)):
+            point = np.zeros_like(self.low)
+            point[:2] = -1.7 + radius, np.log10(0.3 + 1.2 * bias)
+            point[3] = min(np.log10(max(floor, 1e-30)) + 1.5 * noise, -2)
+            point[4] = 2 * point[3] - 12 + 4 * ridge
+            point[5:] = -0.2 + 0.6 * scale - np.log10(self.channels)
+            proposals.append(self._proposal(size, point, False, 0.0))
         return proposals
 
     def repeat(self, size: int, trials: Sequence[Trial]) -> list[Proposal]:

@@ -46,6 +46,7 @@ class Flow(System):
     def inverse(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
         return self._follow(x, -1)
 
+    @eqx.filter_jit  # tracing diffrax is slow, and this way it is done once
     def _follow(self, x: Array, sign: int) -> Array:
         def rate(y: Array) -> Array:
             value = jnp.asarray(self.vector_field(y), y.dtype)

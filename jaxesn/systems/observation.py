@@ -46,5 +46,7 @@ def delay_coordinates(
     offsets = as_count(lag, "lag") * np.arange(as_count(dimension, "dimension"))
     count = len(values) - offsets[-1]
     if count < 1:
-        raise DataError(f"{len(values)} samples are too few for delays that span {offsets[-1] + 1}.")
+        raise DataError(
+            f"{len(values)} samples are too few for delays that span {offsets[-1] + 1}."
+        )
     return values[np.add.outer(np.arange(count), offsets)].reshape(count, -1)

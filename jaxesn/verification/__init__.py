@@ -4,4 +4,13 @@ from .evidence import Evidence, Reference, Shapes, shapes
 from .findings import Finding, Status
 from .result import Verification, verify
 
-__all__ = ["Evidence", "Finding", "Reference", "Shapes", "Status", "Verification", "shapes", "verify"]
+__all__ = [
+    "Evidence",
+    "Finding",
+    "Reference",
+    "Shapes",
+    "Status",
+    "Verification",
+    "shapes",
+    "verify",
+]

@@ -11,13 +11,13 @@ import numpy as np
 from .. import analysis, devices, embedding
 from ..analysis import Homology, Projection, Spectrum
 from ..checks import DataError
-from ..embedding import approximation, family, immersion
+from ..embedding import approximation, contraction, family, immersion
 from ..embedding.listener import observations
 from ..embedding.trust import agrees
 from ..maps import Map, orbit
 from ..search import Holdout, Quality
 from ..series import as_series
-from ..systems import Observation, coordinates
+from ..systems import Observation, coordinates, delay_coordinates
 from ..training import Forecaster, synchronize
 from ..training.forecasting import closed_loop
 
@@ -27,10 +27,11 @@ _LANDMARKS = 400
 
 @dataclasses.dataclass(frozen=True)
 class Shapes:
-    """The driven and autonomous attractors on the driven states' leading principal components.
+    """The driven and autonomous attractors, in the three directions of the reservoir's states that
+    best predict the next observations, each scaled to unit variance.
 
-    Each component is scaled to unit variance: an embedding may be so thin that its holes would
-    otherwise be lost.
+    The states' own principal components will not do: an embedding may be so thin that its holes
+    lie in none of the leading ones.
     """
 
     projection: Projection
@@ -47,7 +48,7 @@ class Reference:
     """What the true system adds."""
 
     spectrum: Spectrum
-    points: np.ndarray
+    inverse_norm: float
     equilibria: list[embedding.Equilibrium]
     homology: Homology
     embedding: embedding.Embedding
@@ -91,12 +92,25 @@ def _whitened(cloud: np.ndarray, projection: Projection) -> np.ndarray:
 def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
     """The driven attractor and, given a `state` to run free from, the autonomous one."""
     clouds = {"driven": embedding.driven_states(model, series)}
-    projection = analysis.principal_components(clouds["driven"], min(3, model.dimension))
+    projection = _predictive(clouds["driven"], observations(model, series))
     if state is not None:
         # A run as long as the data, since holes shrink as an orbit lengthens.
         clouds["autonomous"] = np.asarray(orbit(model, state, len(clouds["driven"]))[0])
     clouds = {name: _whitened(cloud, projection) for name, cloud in clouds.items()}
     return Shapes(projection, clouds, {name: _homology(cloud) for name, cloud in clouds.items()})
+
+
+def _predictive(states: np.ndarray, series: np.ndarray) -> Projection:
+    spread = series.std(axis=0)
+    scaled = ((series - series.mean(axis=0)) / np.where(spread > 0, spread, 1))[-len(states) :]
+    # The delay is the time in which the series, at its usual speed, moves by half its spread.
+    speed = np.sqrt(np.mean((scaled[2:] - scaled[:-2]) ** 2)) / 2
+    lag = int(np.clip(0.5 / max(speed, 1e-9), 1, len(states) // 10))
+    ahead = np.asarray(delay_coordinates(scaled, -(-3 // series.shape[1]), lag))
+    mean = states.mean(axis=0)
+    weights = np.linalg.lstsq(states[: len(ahead)] - mean, ahead, rcond=1e-5)[0]
+    leading = analysis.principal_components((states - mean) @ weights, 3)
+    return Projection(mean, leading.axes @ weights.T, leading.spreads)
 
 
 def _homology(cloud: np.ndarray) -> Homology:
@@ -122,7 +136,9 @@ def gather(
     k = min(k or max(4, least), model.dimension)
 
     holdout = Holdout.of([raw], min(int(model.fitting.washout), len(raw) // 2) or None)
-    forecasts = np.asarray(closed_loop(model, synchronize(model, np.asarray(holdout.recent)), holdout.horizon)[0])
+    forecasts = np.asarray(
+        closed_loop(model, synchronize(model, np.asarray(holdout.recent)), holdout.horizon)[0]
+    )
     truth = np.asarray(holdout.truth)
     typical = np.argsort(np.nansum((forecasts - truth) ** 2, axis=(1, 2)))[len(truth) // 2]
 
@@ -133,21 +149,25 @@ def gather(
     escape = int(outside.argmax()) if outside.any() else None
     # Most of the time goes into compiling, which threads can share.
     jobs: list[Callable[[], Any]] = [
-        lambda: None if system is None else _reference(model, system, observe, start, values, steps),
+        lambda: (
+            None if system is None else _reference(model, system, observe, start, values, steps)
+        ),
         lambda: embedding.trust(model, raw, k),
         lambda: embedding.equilibria(model, values),
         lambda: None if escape is not None else analysis.lyapunov(model, state, k, steps),
         lambda: shapes(model, values, state if escape is None else None),
     ]
-    reference, trust, found, spectrum, attractors = devices.in_threads(operator.call, jobs, model.dimension)
-    known = {} if reference is None else {"system": system, "points": reference.points}
+    reference, trust, found, spectrum, attractors = devices.in_threads(
+        operator.call, jobs, model.dimension
+    )
+    norm = None if reference is None else reference.inverse_norm
     return Evidence(
         series=values,
         dt=dt,
         quality=Quality.of(forecasts, holdout, dt),
         forecast=forecasts[typical],
         truth=truth[typical],
-        synchronization=embedding.synchronization(model, values, **known),
+        synchronization=contraction.conclude(model, values, norm, sampled=True),
         run=run,
         escape=escape,
         spectrum=jax.device_get(spectrum),
@@ -156,7 +176,9 @@ def gather(
         equilibria=found,
         shapes=attractors,
         reference=reference,
-        matches=[] if reference is None else embedding.match_equilibria(found, reference.equilibria, observe),
+        matches=[]
+        if reference is None
+        else embedding.match_equilibria(found, reference.equilibria, observe),
     )
 
 
@@ -176,7 +198,7 @@ def _reference(
     projection = analysis.principal_components(points, min(3, len(start)))
     return Reference(
         spectrum=jax.device_get(analysis.lyapunov(system, points[-1], len(start), steps)),
-        points=points,
+        inverse_norm=float(np.linalg.matrix_norm(path.inverse_slopes, ord=2).max()),
         equilibria=true,
         homology=_homology(_whitened(points, projection)),
         embedding=immersion.judge(image),

@@ -34,7 +34,10 @@ def _status(passed: object) -> Status:
 
 
 def _listed(values: Iterable[complex], digits: int = 4) -> str:
-    texts = (f"{v.real:.{digits}g}" + (f" ± {abs(v.imag):.{digits + 1}g}i" if v.imag else "") for v in values)
+    texts = (
+        f"{v.real:.{digits}g}" + (f" ± {abs(v.imag):.{digits + 1}g}i" if v.imag else "")
+        for v in values
+    )
     return ", ".join(texts)
 
 
@@ -48,7 +51,10 @@ def judge(evidence: Evidence) -> list[Finding]:
 
 def _prediction(evidence: Evidence) -> Iterator[Finding]:
     quality = evidence.quality
-    own, trivial = quality.network, min(quality.mean.one_step_nmse, quality.persistence.one_step_nmse)
+    own, trivial = (
+        quality.network,
+        min(quality.mean.one_step_nmse, quality.persistence.one_step_nmse),
+    )
     good = own.one_step_nmse < min(0.8 * quality.mean.one_step_nmse, trivial)
     reason = "It predicts no better than the mean or the last value, so it has learned no dynamics."
     yield Finding(
@@ -64,7 +70,11 @@ def _prediction(evidence: Evidence) -> Iterator[Finding]:
 
 def _synchronization(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.synchronization
-    factor = f"C⁰ factor {found.contraction:.3g}" if found.bound is None else f"C¹ bound {found.bound:.3g}"
+    factor = (
+        f"C⁰ factor {found.contraction:.3g}"
+        if found.bound is None
+        else f"C¹ bound {found.bound:.3g}"
+    )
     washout = f" It forgets its start in {found.washout} steps." if found.washout else ""
     yield Finding(
         "Synchronisation",
@@ -109,7 +119,9 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
         motion = "on a limit cycle" if _repeats(late, length) > 0.98 else "regular"
     regular = _repeats(data, length) > 0.9
     # Weak chaos nearly repeats, so it is at odds with repeating data only if it does not.
-    agreed = (_repeats(late, length) > 0.8 and motion != "at rest") if regular else motion == "chaotic"
+    agreed = (
+        (_repeats(late, length) > 0.8 and motion != "at rest") if regular else motion == "chaotic"
+    )
     seen = "repeats" if regular else "does not repeat"
     reason = f"The model is {'stuck ' * (motion != 'chaotic')}{motion}, while the series {seen}."
     yield Finding("Motion", _status(agreed), motion, f"the series {seen}", "" if agreed else reason)
@@ -131,7 +143,9 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
     for name, distance, limit, note in zip(
         ("Distribution", "Autocorrelation"), distances(data, run), limits, notes, strict=True
     ):
-        yield Finding(name, _status(distance < limit), f"off by {distance:.2g}", f"limit {limit:.2g}", note)
+        yield Finding(
+            name, _status(distance < limit), f"off by {distance:.2g}", f"limit {limit:.2g}", note
+        )
 
 
 def _exponents(evidence: Evidence) -> Iterator[Finding]:
@@ -153,7 +167,9 @@ def _exponents(evidence: Evidence) -> Iterator[Finding]:
             note = "Not trusted: this one and those below may be the network's own."
         yield Finding(f"Exponent {k + 1}", status, f"{value:.4g} ± {error:.2g}", against, note)
     if count and np.isfinite(dimension := float(kaplan_yorke(spectrum.exponents[:count]))):
-        against = "" if reference is None else f"{reference.spectrum.kaplan_yorke:.4g} for the system"
+        against = (
+            "" if reference is None else f"{reference.spectrum.kaplan_yorke:.4g} for the system"
+        )
         yield Finding("Kaplan–Yorke dimension", Status.INFO, f"{dimension:.4g}", against)
 
 
@@ -165,7 +181,9 @@ def _equilibria(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("Equilibria", Status.FAIL, "none found", f"{len(reference.equilibria)}")
     for match in matches:
         size = np.linalg.norm(evidence.series.std(axis=0))
-        good = match.distance < 0.1 * size and match.rate_distances[0] < 0.1 * abs(match.true.rates[0])
+        good = match.distance < 0.1 * size and match.rate_distances[0] < 0.1 * abs(
+            match.true.rates[0]
+        )
         yield Finding(
             "Equilibrium", _status(good),
             f"({_place(match.found.observed, size)}), rate {_listed(match.rates[:1])}",
@@ -206,7 +224,9 @@ def _homology(evidence: Evidence) -> Iterator[Finding]:
 
 def _theorems(evidence: Evidence, reference: Reference) -> Iterator[Finding]:
     found, conjugacy = reference.embedding, reference.conjugacy
-    faults = ["Df loses rank."] * (not found.immersive) + ["Distinct points meet."] * (not found.injective)
+    faults = ["Df loses rank."] * (not found.immersive) + ["Distinct points meet."] * (
+        not found.injective
+    )
     yield Finding(
         "Embedding", _status(found.passed),
         f"conditioning {found.conditioning:.2g}, {found.false_neighbors:.1%} false neighbours",

@@ -48,7 +48,9 @@ class Verification:
         for finding in self.findings:
             table.add_row(*dataclasses.astuple(finding))
         text = io.StringIO()
-        Console(file=text, width=120, markup=False, color_system=None, force_jupyter=False).print(table)
+        Console(file=text, width=120, markup=False, color_system=None, force_jupyter=False).print(
+            table
+        )
         return "\n".join([*map(str.rstrip, text.getvalue().splitlines()), self.summary])
 
     def _repr_html_(self) -> str:
@@ -85,7 +87,12 @@ class Verification:
                 "trusted": evidence.trusted,
                 "trust": evidence.trust,
                 "equilibria": [
-                    {"observed": p.observed, "rates": p.rates[:8], "residual": p.residual, "far": p.far}
+                    {
+                        "observed": p.observed,
+                        "rates": p.rates[:8],
+                        "residual": p.residual,
+                        "far": p.far,
+                    }
                     for p in evidence.equilibria
                 ],
                 "homology": {

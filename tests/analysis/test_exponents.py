@@ -1,0 +1,56 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxesn as jx
+from jaxesn.analysis import kaplan_yorke
+
+
+def test_lorenz(lorenz):
+    spectrum = jx.lyapunov(jx.systems.lorenz(), lorenz[0], k=3, steps=400_000)
+    assert_allclose(spectrum.exponents, [0.9056, 0, -14.5723], rtol=0.01, atol=0.002)
+    assert spectrum.exponents.sum() == pytest.approx(-41 / 3, abs=1e-9)
+    assert spectrum.kaplan_yorke == pytest.approx(2.062, abs=0.002)
+    assert np.array_equal(spectrum.running[-1], spectrum.exponents)
+    assert spectrum.times[-1] == pytest.approx(4000)
+
+
+def test_henon_and_its_intervals():
+    henon = jx.systems.henon()
+    starts = jx.orbit(henon, henon.start, 30_000, discard=100)[0][::100] + 1e-6
+    spectra = jax.vmap(lambda x: jx.lyapunov(henon, x, steps=10_001))(starts)
+    assert_allclose(spectra.exponents.mean(axis=0), [0.4192, -1.6232], rtol=0.002)
+    assert_allclose(spectra.exponents.sum(axis=1), np.log(0.3), atol=1e-7)
+    low, high = np.moveaxis(spectra.intervals[:, 0], -1, 0)
+    assert 0.91 < np.mean((low < 0.4192) & (high > 0.4192)) < 0.99
+
+
+def test_a_short_run_has_no_intervals(lorenz):
+    for steps in (50, 200):
+        assert np.isnan(jx.lyapunov(jx.systems.lorenz(), lorenz[0], steps=steps).errors).all()
+
+
+@pytest.mark.parametrize("k", [3, 8])
+@pytest.mark.parametrize("lowest", [0.5, 1e-12])
+def test_a_linear_map_has_the_logarithms_of_its_eigenvalues(k, lowest):
+    """Also where they lie so far apart that a few steps merge the directions."""
+    eigenvalues = np.geomspace(0.9, lowest, 8)
+    matrix = np.diag(eigenvalues) + np.triu(np.full((8, 8), 0.1), 1)
+    system = jx.systems.Iterated(lambda x: jnp.asarray(matrix) @ x, dt=0.5)
+    exponents = jx.lyapunov(system, np.ones(8), k, steps=3001, discard=500).exponents
+    assert_allclose(exponents, np.log(eigenvalues[:k]) / 0.5, rtol=1e-4)
+
+
+def test_kaplan_yorke():
+    assert kaplan_yorke([1.0, 0, -4]) == 2.25
+    assert kaplan_yorke([-1.0, -2]) == 0
+    assert np.isnan(kaplan_yorke([1.0, 0]))
+
+
+def test_bad_calls_are_refused():
+    with pytest.raises(jx.DataError, match="dimension 2"):
+        jx.lyapunov(jx.systems.henon(), [0, 0], k=3)
+    with pytest.raises(jx.NumericalError, match="overflowed"):
+        jx.lyapunov(jx.systems.henon(), [9, 9], steps=100)

@@ -1,0 +1,56 @@
+import json
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+
+import jaxesn as jx
+
+pytestmark = pytest.mark.slow
+
+
+def notes(verification):
+    return {finding.name: finding.note for finding in verification.failures}
+
+
+def test_a_good_model_passes_and_is_reported(from_x, lorenz, tmp_path):
+    verification = jx.verify(from_x[0], lorenz[:10_000, 0], system=jx.systems.lorenz())
+    assert verification.passed, verification
+    passed = [finding.name for finding in verification.findings if finding.status == "pass"]
+    assert (passed.count("Equilibrium"), passed.count("Homology")) == (3, 2)
+    assert "Not trusted" in str(verification)
+
+    page = jx.write_report(verification, tmp_path, names=[r"<b>$\x$</b>"]).read_text("utf-8")
+    assert "&lt;b&gt;$\\x$" in page
+    assert "http" not in page.split("base64")[0]
+    numbers = json.loads((tmp_path / "report.json").read_text())
+    assert numbers["trusted"] == [True, True, False, False]
+    assert numbers["homology"]["autonomous"]["betti"] == [1, 2]
+
+
+@pytest.fixture
+def refit(from_x):
+    return lambda series, **options: jx.fit(from_x[0].reservoir, series, dt=0.01, **options)[0]
+
+
+def test_a_model_stuck_on_a_limit_cycle(refit, lorenz):
+    periodic = jx.systems.lorenz(rho=350.0)
+    x = np.asarray(jx.orbit(periodic, periodic.start, 10_000, discard=5000)[0][:, 0])
+    model = refit(x / x.std() * 8, ridge=1e-6, noise=1e-2)
+    assert "stuck on a limit cycle" in notes(jx.verify(model, lorenz[:10_000, 0]))["Motion"]
+    assert "Motion" not in notes(jx.verify(model, x / x.std() * 8))
+
+
+def test_a_model_that_diverges(from_x, lorenz, tmp_path):
+    model = eqx.tree_at(lambda m: m.readout.weights, from_x[0], replace_fn=lambda w: 1.02 * w)
+    verification = jx.verify(model, lorenz[:10_000, 0])
+    assert "diverges" in notes(verification)["Bounded"]
+    assert "Prediction" not in notes(verification)
+    assert jx.write_report(verification, tmp_path).exists()
+
+
+def test_a_model_of_shuffled_data(refit, lorenz):
+    shuffled = np.asarray(jax.random.permutation(jax.random.key(0), lorenz[:10_000, 0]))
+    for series in (shuffled, lorenz[:10_000, 0]):
+        assert "learned no dynamics" in notes(jx.verify(refit(shuffled), series))["Prediction"]
