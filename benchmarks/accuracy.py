@@ -28,8 +28,10 @@ FLOWS = {
 TRAINING, SEEN, AHEAD, STARTS = 10_000, 500, 6_000, 32
 
 
-def exponents(flow):
-    return jx.lyapunov(flow, flow.start, steps=500_000).exponents
+def exponents(flow, known={}):  # noqa: B006
+    if id(flow) not in known:
+        known[id(flow)] = jx.lyapunov(flow, flow.start, steps=500_000).exponents
+    return known[id(flow)]
 
 
 def trial(flow, channels, noise, seed, **options):

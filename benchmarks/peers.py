@@ -37,6 +37,7 @@ class ReservoirPy:
         recurrent, inputs, bias = map(np.asarray, esn.matrices())
         self.series = self.array(series)
         self.reservoir = self.nodes.Reservoir(
+            esn.size,
             W=self.sparse(recurrent),
             Win=self.array(inputs),
             bias=self.array(bias),

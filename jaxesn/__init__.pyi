@@ -1,5 +1,6 @@
 from . import analysis as analysis
 from . import embedding as embedding
+from . import fractal as fractal
 from . import io as io
 from . import plot as plot
 from . import reservoirs as reservoirs

@@ -118,6 +118,16 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return int(number)
 
 
+def as_probabilities(value: Any, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """Concrete shares that sum to one along the last axis, in float64."""
+    shares = np.atleast_1d(np.asarray(as_array(value, name), float))
+    require_shape(shares, name, shape or shares.shape)
+    totals = shares.sum(axis=-1, keepdims=True)
+    if not (np.all(shares >= 0) and np.all(np.abs(totals - 1) < 1e-5)):
+        raise DataError(f"{name} must not be negative and must sum to one, not be {value}.")
+    return shares / totals
+
+
 def require_choice(value: Any, name: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -1,4 +1,4 @@
-"""Every choice that depends on the device. Each changes the speed, and results only by rounding."""
+"""Every choice that depends on the device. None changes a result beyond rounding or sampling."""
 
 import importlib
 import math
@@ -50,6 +50,17 @@ def map_over(function: Callable[[Any], Any], items: Any) -> Any:
 def search_batch(length: int, width: int) -> int:
     """Settings that one `vmap` call evaluates."""
     return 1 if on_cpu() else max(1, min(8, 2**28 // (length * width)))
+
+
+def lanes(points: int, width: int) -> int:
+    """Independent runs that make up a stream of states, side by side."""
+    most = 2**12 if on_cpu() else 2**17
+    return max(1, min(most // width, points // 1024))
+
+
+def surface_batch() -> int:
+    """Settings whose grids of marks one `vmap` call fills."""
+    return 1 if on_cpu() else 8
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int) -> Iterator[Any]:

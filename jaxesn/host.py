@@ -41,8 +41,8 @@ def with_cpu_kernel(
     return function
 
 
-def empty(shape: tuple[int, ...], like: Array) -> Array:
-    """An array of `like`'s type that the caller is about to fill.
+def empty(shape: tuple[int, ...], like: Array, *, clear: bool = False) -> Array:
+    """An array of `like`'s type that the caller is about to fill, or with `clear` of zeros.
 
     XLA would clear it first, in small pages, which on a CPU takes as long as a rollout itself.
     """
@@ -50,17 +50,21 @@ def empty(shape: tuple[int, ...], like: Array) -> Array:
     def cleared(like: Array) -> Array:
         return jnp.zeros(shape, like.dtype)
 
+    def prepare(_context: Any, out: Any, _like: Any) -> None:
+        _ask_for_huge_pages(np.asarray(out))
+        if clear:
+            np.asarray(out).fill(0)
+
     if math.prod(shape) < 2**20:
         return cleared(like)
     result = jax.ShapeDtypeStruct(shape, like.dtype)
-    left_alone = buffer_callback(_ask_for_huge_pages, result, vmap_method="broadcast_all")
-    return lax.platform_dependent(like, cpu=left_alone, default=cleared)
+    prepared = buffer_callback(prepare, result, vmap_method="broadcast_all")
+    return lax.platform_dependent(like, cpu=prepared, default=cleared)
 
 
-def _ask_for_huge_pages(_context: Any, out: Any, _like: Any) -> None:
+def _ask_for_huge_pages(array: np.ndarray) -> None:
     """The advice that NumPy gives Linux about its own large arrays."""
     if advice := getattr(mmap, "MADV_HUGEPAGE", None):
-        array = np.asarray(out)
         skip = -array.ctypes.data % mmap.PAGESIZE
         start, length = array.ctypes.data + skip, array.nbytes - skip
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)

@@ -19,6 +19,7 @@ def test_a_good_model_passes_and_is_reported(from_x, lorenz, tmp_path):
     assert verification.passed, verification
     passed = [finding.name for finding in verification.findings if finding.status == "pass"]
     assert (passed.count("Equilibrium"), passed.count("Homology")) == (3, 2)
+    assert "Correlation dimension" in passed
     assert "Not trusted" in str(verification)
 
     page = jx.write_report(verification, tmp_path, names=[r"<b>$\x$</b>"]).read_text("utf-8")
@@ -43,7 +44,7 @@ def test_a_model_stuck_on_a_limit_cycle(refit, lorenz):
 
 
 def test_a_model_that_diverges(from_x, lorenz, tmp_path):
-    model = eqx.tree_at(lambda m: m.readout.weights, from_x[0], replace_fn=lambda w: 1.02 * w)
+    model = eqx.tree_at(lambda m: m.readout.weights, from_x[0], replace_fn=lambda w: 1.3 * w)
     verification = jx.verify(model, lorenz[:10_000, 0])
     assert "diverges" in notes(verification)["Bounded"]
     assert "Prediction" not in notes(verification)

@@ -127,7 +127,7 @@ def growth_rates(
     blocks = jax.tree.map(
         lambda x: x[: count * _BLOCK].reshape(count, _BLOCK, *x.shape[1:]), inputs
     )
-    return lax.scan(block, start, blocks, count)[1].reshape(-1, k)
+    return lax.scan(jax.checkpoint(block), start, blocks, count)[1].reshape(-1, k)
 
 
 @jax.custom_jvp

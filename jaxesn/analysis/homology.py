@@ -38,10 +38,11 @@ class Homology:
     def betti(self) -> tuple[int, ...]:
         """In each dimension, the bars longer than `threshold`.
 
-        In dimension zero a bar is as long as the spacing itself, so it must be twice that.
+        In dimension zero a bar is as long as the spacing itself, and a cloud's thin fringe makes
+        longer ones. There a bar must be twice the threshold, and a fifth of the diameter.
         """
-        lengths = [self.bars(k) / (2 if k == 0 else 1) for k in range(len(self.diagrams))]
-        return tuple(int(np.sum(bars > self.threshold)) for bars in lengths)
+        limits = [max(2 * self.threshold, self.diameter / 5), self.threshold, self.threshold]
+        return tuple(int(np.sum(self.bars(k) > limits[k])) for k in range(len(self.diagrams)))
 
     def bars(self, dimension: int = 1) -> Float[np.ndarray, " bars"]:
         """The lengths of the bars, longest first."""

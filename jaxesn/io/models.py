@@ -23,7 +23,7 @@ from ..checks import (
     to_device,
 )
 from ..readouts import Linear
-from ..reservoirs import ESN
+from ..reservoirs import ESN, ArithmeticCoder
 from ..training.forecaster import Fitting, Forecaster, Scaling
 from ..weights import Dense, Diagonals, SparseRows
 
@@ -33,7 +33,7 @@ _LARGEST = 2**34  # bytes that a file may unpack to: a dense network of 46,000 u
 # The only classes that a file can name. Their names and fields are part of the format.
 _CLASSES = {
     cls.__name__: cls
-    for cls in (Forecaster, Fitting, Scaling, Linear, ESN, Dense, Diagonals, SparseRows)
+    for cls in (Forecaster, Fitting, Scaling, Linear, ESN, ArithmeticCoder, Dense, Diagonals, SparseRows)
 }
 
 

@@ -1,10 +1,11 @@
 """Plots. Each draws on the given Axes, or on a new one, and returns it."""
 
 from .evidence import diagrams, eigenvalues, exponents, states
+from .fractal import density, scaling, support_vectors, surface, symbol_states
 from .series import attractor, distribution, forecast
 from .style import MODEL, TRUTH
 
 __all__ = [
-    "MODEL", "TRUTH", "attractor", "diagrams", "distribution", "eigenvalues", "exponents",
-    "forecast", "states",
+    "MODEL", "TRUTH", "attractor", "density", "diagrams", "distribution", "eigenvalues",
+    "exponents", "forecast", "scaling", "states", "support_vectors", "surface", "symbol_states",
 ]  # fmt: skip

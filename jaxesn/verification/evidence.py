@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from .. import analysis, devices, embedding
-from ..analysis import Homology, Projection, Spectrum
+from ..analysis import Homology, Projection, Scaling, Spectrum
 from ..checks import DataError
 from ..embedding import approximation, contraction, family, immersion
 from ..embedding.listener import observations
@@ -65,6 +65,7 @@ class Evidence:
         run: A long free run. `escape` is the step at which it left the data's range, if it did; the
             measures of its attractor, `spectrum` and the autonomous shape, are then missing.
         trusted: Which exponents of `spectrum` are the system's.
+        dimensions: Correlation dimensions of the data and of the run, in the same delay coordinates.
     """
 
     series: np.ndarray
@@ -80,6 +81,7 @@ class Evidence:
     trusted: np.ndarray
     equilibria: list[embedding.Equilibrium]
     shapes: Shapes
+    dimensions: dict[str, Scaling]
     reference: Reference | None
     matches: list[embedding.Match]
 
@@ -100,13 +102,23 @@ def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
     return Shapes(projection, clouds, {name: _homology(cloud) for name, cloud in clouds.items()})
 
 
+def _delays(series: np.ndarray, like: np.ndarray, columns: int) -> np.ndarray:
+    """Delay coordinates in the standard units of `like`, with at least so many `columns`."""
+    mean, spread = like.mean(axis=0), np.where(np.ptp(like, axis=0) > 0, like.std(axis=0), 1)
+    # The delay is the time in which the data, at their usual speed, move by half their spread.
+    speed = np.sqrt(np.mean(((like[2:] - like[:-2]) / spread) ** 2)) / 2
+    lag = int(np.clip(0.5 / max(speed, 1e-9), 1, max(len(series) // 20, 1)))
+    return np.asarray(delay_coordinates((series - mean) / spread, -(-columns // len(mean)), lag))
+
+
+def _dimensions(series: np.ndarray, run: np.ndarray | None) -> dict[str, Scaling]:
+    # A model that outlives its data would show finer scales, so both are cut to one length.
+    clouds = {"data": series} | ({} if run is None else {"model": run[-len(series) :]})
+    return {k: analysis.correlation_dimension(_delays(x, series, 5)) for k, x in clouds.items()}
+
+
 def _predictive(states: np.ndarray, series: np.ndarray) -> Projection:
-    spread = series.std(axis=0)
-    scaled = ((series - series.mean(axis=0)) / np.where(spread > 0, spread, 1))[-len(states) :]
-    # The delay is the time in which the series, at its usual speed, moves by half its spread.
-    speed = np.sqrt(np.mean((scaled[2:] - scaled[:-2]) ** 2)) / 2
-    lag = int(np.clip(0.5 / max(speed, 1e-9), 1, len(states) // 10))
-    ahead = np.asarray(delay_coordinates(scaled, -(-3 // series.shape[1]), lag))
+    ahead = _delays(series[-len(states) :], series, 3)
     mean = states.mean(axis=0)
     weights = np.linalg.lstsq(states[: len(ahead)] - mean, ahead, rcond=1e-5)[0]
     leading = analysis.principal_components((states - mean) @ weights, 3)
@@ -156,8 +168,9 @@ def gather(
         lambda: embedding.equilibria(model, values),
         lambda: None if escape is not None else analysis.lyapunov(model, state, k, steps),
         lambda: shapes(model, values, state if escape is None else None),
+        lambda: _dimensions(values, run if escape is None else None),
     ]
-    reference, trust, found, spectrum, attractors = devices.in_threads(
+    reference, trust, found, spectrum, attractors, dimensions = devices.in_threads(
         operator.call, jobs, model.dimension
     )
     norm = None if reference is None else reference.inverse_norm
@@ -175,6 +188,7 @@ def gather(
         trusted=np.zeros(k, bool) if spectrum is None else agrees(spectrum, trust),
         equilibria=found,
         shapes=attractors,
+        dimensions=dimensions,
         reference=reference,
         matches=[]
         if reference is None

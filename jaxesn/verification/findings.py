@@ -42,7 +42,7 @@ def _listed(values: Iterable[complex], digits: int = 4) -> str:
 
 
 def judge(evidence: Evidence) -> list[Finding]:
-    rules = (_prediction, _synchronization, _long_run, _exponents, _equilibria, _homology)
+    rules = (_prediction, _synchronization, _long_run, _exponents, _dimension, _equilibria, _homology)
     findings = [finding for rule in rules for finding in rule(evidence)]
     if evidence.reference is not None:
         findings += _theorems(evidence, evidence.reference)
@@ -171,6 +171,22 @@ def _exponents(evidence: Evidence) -> Iterator[Finding]:
             "" if reference is None else f"{reference.spectrum.kaplan_yorke:.4g} for the system"
         )
         yield Finding("Kaplan–Yorke dimension", Status.INFO, f"{dimension:.4g}", against)
+
+
+def _dimension(evidence: Evidence) -> Iterator[Finding]:
+    data, own = evidence.dimensions["data"], evidence.dimensions.get("model")
+    if own is None:
+        return
+    gap, room = own.dimension - data.dimension, own.error + data.error + 0.2
+    status, note = Status.PASS if abs(gap) < room else Status.INFO, ""
+    if data.flagged or own.flagged:
+        status, note = Status.INFO, f"Not compared: {data.flag or own.flag}."
+    elif gap > 2 * room:
+        status, note = Status.FAIL, "The model's attractor is far thicker than the data's."
+    elif gap < -room:
+        note = "The data fill more dimensions: through noise, or through what the model misses."
+    shown = [f"{x.dimension:.2f} ± {x.error:.2f}".replace("nan ± nan", "none") for x in (own, data)]
+    yield Finding("Correlation dimension", status, shown[0], f"{shown[1]} for the data", note)
 
 
 def _equilibria(evidence: Evidence) -> Iterator[Finding]:

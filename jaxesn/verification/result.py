@@ -84,6 +84,7 @@ class Verification:
                     for name, spectrum in spectra.items()
                     if spectrum is not None
                 },
+                "correlation_dimension": evidence.dimensions,
                 "trusted": evidence.trusted,
                 "trust": evidence.trust,
                 "equilibria": [
