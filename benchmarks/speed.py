@@ -14,7 +14,7 @@ import jaxesn as jx
 from . import peers
 from .common import Report, lorenz, machine, parser, side_by_side
 
-SAMPLES, STEPS = 20_000, 2_000
+SAMPLES, STEPS = 20_000, 10_000
 
 FIRST_CALL = """
 import time, jax, numpy as np
@@ -94,7 +94,7 @@ def main():
     options.add_argument("--sizes", type=int, nargs="*", default=[100, 300, 1000, 2000])
     options.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
     options.add_argument("--topology", default="diagonals", choices=jx.weights.TOPOLOGIES)
-    options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--rounds", type=int, default=5)
     options.add_argument("--floor", type=int, default=5000, help="units against bare BLAS; 0 skips")
     arguments = options.parse_args()
     available, report = peers.installed(arguments.peers), Report(arguments.out)

@@ -26,8 +26,13 @@ from .reservoirs import ESN as ESN
 from .reservoirs import Reservoir as Reservoir
 from .reservoirs import drive as drive
 from .search import autofit as autofit
+from .search import ensemble as ensemble
+from .search import finetune as finetune
+from .search import sweep as sweep
+from .search import tune as tune
 from .training import Forecaster as Forecaster
 from .training import fit as fit
 from .training import forecast as forecast
+from .training import refit as refit
 from .training import synchronize as synchronize
 from .verification import verify as verify

@@ -47,9 +47,19 @@ def map_over(function: Callable[[Any], Any], items: Any) -> Any:
     return jax.lax.map(function, items) if on_cpu() else jax.vmap(function)(items)
 
 
+def orbit_pieces(steps: int) -> int:
+    """Stretches of a long orbit along which tangents are pushed side by side, on a core each."""
+    return 2 if on_cpu() and steps >= 10_000 else 1
+
+
 def search_batch(length: int, width: int) -> int:
     """Settings that one `vmap` call evaluates."""
-    return 1 if on_cpu() else max(1, min(8, 2**28 // (length * width)))
+    return 1 if on_cpu() else max(1, min(128, 2**28 // (length * width)))
+
+
+def sharing() -> list[Any]:
+    """The devices among which a sweep is shared: all of every host, unless one is the default."""
+    return [] if jax.device_count() == 1 or jax.config.jax_default_device else jax.devices()
 
 
 def lanes(points: int, width: int) -> int:

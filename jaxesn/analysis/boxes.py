@@ -54,7 +54,7 @@ class Boxes:
         rare = np.array([np.mean(boxes == 1) for boxes in self.occupancy])
         filled = (self.counts * _PER_BOX <= points) & (rare < 0.1)
         top = self.scales[filled].max(initial=1)
-        fitted = (self.scales <= top) & (self.scales >= max(top**0.45, 3))
+        fitted = (self.scales <= top) & (self.scales >= min(top**0.45, top / 4))
         return Scaling.of(self.scales, counts, fitted, starved=top < 16)
 
 
@@ -74,7 +74,7 @@ def count_boxes(points: Any, scales: Any = None, bounds: Any = None) -> Boxes:
     """Count a cloud of shape `(points, dim)`, or an iterator over such chunks, which are not kept.
 
     The grids divide `bounds`, a pair (low, high); by default the smallest cube round the cloud, or
-    round the first chunk. By default they run in steps of √2 until most boxes hold a single point.
+    round the first chunk. By default they double until most boxes hold a single point.
     """
     chunks = _checked(points)
     first = next(chunks, None)
@@ -88,7 +88,8 @@ def count_boxes(points: Any, scales: Any = None, bounds: Any = None) -> Boxes:
         unit = (chunk - low) / size
         if bounds is not None and (unit.min() < 0 or unit.max() > 1):
             raise DataError(f"Some points lie outside the bounds {bounds}.")
-        return np.where(unit == 1, np.nextafter(1, 0), unit)
+        # The few points just outside the first chunk's cube must not open a whole layer of boxes.
+        return np.where(np.abs(unit - 0.5) < 0.501, np.clip(unit, 0, np.nextafter(1, 0)), unit)
 
     def occupied(unit: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
         cells = np.floor(unit * scale).astype(np.int64).view(np.uint64)
@@ -99,7 +100,7 @@ def count_boxes(points: Any, scales: Any = None, bounds: Any = None) -> Boxes:
         # Below the finest grid, rounding or a sensor's own steps would pass for a sparse set.
         finest = (size / np.maximum(np.abs(low), size)).min() / (64 * np.finfo(first.dtype).eps)
         distinct = len(occupied(unit, finest)[0])
-        ladder, grids = np.unique(np.round(2 ** np.arange(1, np.log2(max(finest, 4)), 0.5))), []
+        ladder, grids = 2 ** np.arange(1.0, np.log2(max(finest, 4))), []
         for scale in ladder:
             grids.append(occupied(unit, scale))
             if 1 < distinct < 3 * len(grids[-1][0]):

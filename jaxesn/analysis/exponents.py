@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from .. import linalg, rollouts
+from .. import devices, linalg, rollouts
 from ..checks import DataError, NumericalError, as_count, is_concrete
 from ..maps import Map
 
@@ -173,15 +173,40 @@ def lyapunov(
     k = min(len(point), 4) if k is None else as_count(k, "k")
     if k > len(point):
         raise DataError(f"k is {k}, but a map of dimension {len(point)} has no more exponents.")
-    discard = min(steps // 10, 2000) if discard is None else as_count(discard, "discard", 0)
-    spectrum = _lyapunov(system, point, k, steps, discard)
+    lining_up = min(steps // 10, 2000)
+    discard = lining_up if discard is None else as_count(discard, "discard", 0)
+    pieces = devices.orbit_pieces(steps) if discard >= lining_up else 1
+    span, lead = -(-steps // pieces), discard if pieces == 1 else lining_up
+    starts = _starts(system, point, discard - lead, span, pieces)
+
+    def piece(start: Array) -> Array:
+        return jax.block_until_ready(_growth(system, start, k, span, lead))
+
+    if is_concrete(starts, system):
+        parts: Any = list(devices.in_threads(piece, np.asarray(starts), len(point)))
+    else:
+        parts = lax.map(piece, starts)
+    spectrum = _spectrum(parts, steps, system.dt)
     if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
         raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
     return spectrum
 
 
 @eqx.filter_jit
-def _lyapunov(system: Map, x0: Array, k: int, steps: int, discard: int) -> Spectrum:
+def _starts(system: Map, x0: Array, skip: int, span: int, pieces: int) -> Array:
+    starts = [x0]
+    for count in [skip] + [span] * (pieces - 1):
+        starts.append(lax.fori_loop(0, count, lambda _, x: system.step(x), starts[-1]))
+    return jnp.stack(starts[1:])
+
+
+@eqx.filter_jit
+def _spectrum(parts: Any, steps: int, dt: Array) -> Spectrum:
+    return Spectrum.of(jnp.concatenate(parts)[:steps], dt)
+
+
+@eqx.filter_jit
+def _growth(system: Map, x0: Array, k: int, steps: int, discard: int) -> Array:
     total = discard + steps + -(discard + steps) % _BLOCK
     if len(x0) > 6:
         growth = growth_rates(lambda x, _: system.step(x), x0, None, k, total)
@@ -196,4 +221,4 @@ def _lyapunov(system: Map, x0: Array, k: int, steps: int, discard: int) -> Spect
             slopes.reshape(-1, len(x0), len(x0))[:total],
             k,
         )
-    return Spectrum.of(growth[discard : discard + steps], system.dt)
+    return growth[discard : discard + steps]

@@ -54,14 +54,16 @@ def fit(
     aim: Annotated[
         str, Option(help="forecast, or exponents: trade reach for negative exponents.")
     ] = "forecast",
+    members: Annotated[
+        int, Option(min=1, max=1000, help="Networks in an ensemble, which can give intervals.")
+    ] = 1,
 ) -> None:
     """Tune a network on DATA and save it."""
     _start_jax()
     from . import commands
 
-    commands.fit(
-        data, out, None if columns is None else columns.split(","), dt, size, trials, seed, aim
-    )
+    names = None if columns is None else columns.split(",")
+    commands.fit(data, out, names, dt, seed, members, size=size, trials=trials, aim=aim)
 
 
 @app.command()
@@ -75,12 +77,16 @@ def forecast(
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write here, not to standard output.")
     ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add an ensemble's intervals at this level, such as 0.9."),
+    ] = None,
 ) -> None:
     """Forecast with a saved model, as CSV."""
     _start_jax()
     from . import commands
 
-    commands.forecast(model, steps, recent, out)
+    commands.forecast(model, steps, recent, out, interval)
 
 
 @app.command()

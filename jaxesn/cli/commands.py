@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from .. import training
 from ..atomic import replacing
 from ..checks import DataError, as_setting
 from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
-from ..search import Found, autofit
+from ..search import Ensemble, autofit, ensemble
 from ..training import Forecaster
 
 
@@ -23,51 +24,66 @@ def fit(
     out: Path,
     columns: list[str] | None,
     dt: float | None,
-    size: int,
-    trials: int | None,
     seed: int,
-    aim: str,
+    members: int,
+    **search: Any,
 ) -> None:
     if dt is not None:
         as_setting(dt, "--dt", float, above=True)
     check_output(out, data)
     table = read_table(data, columns, dt)
     print(_describe(table), flush=True)
-    found = autofit(
-        table.values,
-        dt=table.timeline.step,
-        size=size,
-        key=jax.random.key(seed),
-        trials=trials,
-        aim=aim,
-    )
-    save_found(out, found, table)
+    key = jax.random.key(seed)
+    found = autofit(table.values, dt=table.timeline.step, key=key, **search)
+    fitted: tuple = found.model, found.state
+    if members > 1:
+        fitted = ensemble(found.model, table.values, members, key=key)
+    save_for_table(out, *fitted, table=table)
     print(f"{found}\nSaved {out}")
 
 
-def save_found(out: Path, found: Found, table: Table) -> None:
+def save_for_table(out: Path, model: Forecaster | Ensemble, state: Any, *, table: Table) -> None:
     metadata = {
         "names": table.names,
         "timeline": dataclasses.asdict(table.timeline),
         "timed": table.time_column is not None,
     }
-    save(out, found.model, found.state, metadata)
+    save(out, model, state, metadata)
 
 
-def forecast(path: Path, steps: int, recent: str | None, out: Path | None) -> None:
+def forecast(
+    path: Path, steps: int, recent: str | None, out: Path | None, level: float | None
+) -> None:
     if out is not None:
         check_output(out, path, recent)
-    (model, state), metadata = load(path), load_metadata(path)
+    (saved, state), metadata = load(path), load_metadata(path)
+    model, several = _leader(saved), isinstance(saved, Ensemble)
+    if level is not None and not several:
+        raise DataError(
+            f"Intervals need an ensemble, and {path} is one network. Fit with --members 10."
+        )
     names = metadata.get("names") or [str(k + 1) for k in range(model.channels)]
     timeline = Timeline("time", "number", 0.0, float(model.dt))
     if "timeline" in metadata:
         timeline = Timeline(**metadata["timeline"])
     if recent is not None:
         table = read_for_model(recent, model, metadata)
-        state, timeline = training.synchronize(model, table.values), table.timeline
-    if state.ndim != 1:
+        timeline = table.timeline
+        state = (
+            saved.synchronize(table.values)
+            if several
+            else training.synchronize(model, table.values)
+        )
+    if state.ndim != 1 + several:
         raise DataError(f"{path} holds several states. Give the data to go on from with --from.")
-    values = np.asarray(training.forecast(model, state, steps)[0])
+    if several:
+        band = saved.forecast(state, steps, 0.9 if level is None else level)[0]
+        values = np.asarray(band.values)
+        if level is not None:
+            values = np.c_[values, np.stack([band.lower, band.upper], axis=-1).reshape(steps, -1)]
+            names = [*names, *(f"{name}_{end}" for name in names for end in ("lower", "upper"))]
+    else:
+        values = np.asarray(training.forecast(model, state, steps)[0])
     if out is None:
         write_table(sys.stdout, values, names, timeline)
         return
@@ -77,12 +93,16 @@ def forecast(path: Path, steps: int, recent: str | None, out: Path | None) -> No
         text.detach()
 
 
+def _leader(saved: Forecaster | Ensemble) -> Forecaster:
+    return saved.members[0] if isinstance(saved, Ensemble) else saved
+
+
 def report(path: Path, data: str, out: Path) -> None:
     from ..report import write_report
     from ..verification import verify
 
     check_output(out / "report.html", path, data)
-    model, _ = load(path)
+    model = _leader(load(path)[0])
     table = read_for_model(data, model, load_metadata(path))
     print(_describe(table), flush=True)
     verification = verify(model, table.values)

@@ -15,7 +15,7 @@ from ..report import write_report
 from ..search import autofit
 from ..training import forecast, synchronize
 from ..verification import verify
-from .commands import check_output, save_found
+from .commands import check_output, save_for_table
 
 _DT, _EXPONENT = 0.01, 0.9056
 _TRAINING, _SEEN, _AHEAD, _STARTS = 10_000, 500, 2_500, 21
@@ -52,7 +52,7 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     with replacing(out / "forecast.png") as file:
         figure.savefig(file, format="png", dpi=120)
     table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
-    save_found(out / "model.npz", found, table)
+    save_for_table(out / "model.npz", model, found.state, table=table)
     print(
         f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}\nVerifying the model against the equations.",
         flush=True,

@@ -18,7 +18,7 @@ from .. import analysis
 from ..analysis import Spectrum, growth_rates
 from ..checks import NumericalError, as_count
 from ..maps import Map
-from ..training import Forecaster, fit
+from ..training import Forecaster, refit
 from ..training.forecasting import closed_loop
 from .contraction import conditional_exponents
 from .listener import Listener, observations
@@ -74,12 +74,12 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     own = np.asarray(exponents_along(model, values, k).exponents)
 
     def sibling(seed: int, growth: int, pace: float, noise: Any, ridge: Any) -> np.ndarray:
+        key = jax.random.key(seed)
+        reservoir = model.reservoir.sibling(key, growth * model.reservoir.size, pace, gain=pace)
         try:
-            other, _ = fit(
-                model.reservoir.sibling(jax.random.key(seed), growth * model.reservoir.size, pace, gain=pace), values, ridge=ridge, noise=noise,
-                key=jax.random.key(seed), washout=int(how.washout), dt=model.dt, solver="qr",
-                increment=model.carry is not None,
-            )  # fmt: skip
+            other, _ = refit(
+                model, values, reservoir, ridge=ridge, noise=noise, key=key, solver="qr"
+            )
         except NumericalError:
             return np.full(k, np.nan)
         return np.asarray(exponents_along(other, values, k).exponents)

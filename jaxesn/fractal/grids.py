@@ -43,7 +43,9 @@ def _first_cells(scales: tuple[int, ...], dtype: np.dtype) -> list[np.ndarray]:
     for n in scales:
         box = np.arange(1, n, dtype=dtype)
         near = box / dtype.type(n)
-        tries = (near.view(f"i{dtype.itemsize}")[:, None] + np.arange(-2, 3, dtype="i4")).view(dtype)
+        tries = (near.view(f"i{dtype.itemsize}")[:, None] + np.arange(-2, 3, dtype="i4")).view(
+            dtype
+        )
         edge = tries[np.arange(n - 1), np.argmax(tries * dtype.type(n) >= box[:, None], axis=1)]
         starts.append(np.append(0, sum(np.floor(edge * dtype.type(m)) for m in scales)).astype(int))
     return starts
@@ -80,7 +82,9 @@ def occupied(shards: list[np.ndarray], scales: tuple[int, ...], dtype: np.dtype)
     counts = []
     for starts in _first_cells(scales, dtype):
         ends = np.append(starts[1:], len(bits))
-        rows = np.stack([np.bitwise_or.reduce(bits[a:b]) for a, b in zip(starts, ends, strict=True)])
+        rows = np.stack(
+            [np.bitwise_or.reduce(bits[a:b]) for a, b in zip(starts, ends, strict=True)]
+        )
         columns = np.ascontiguousarray(np.unpackbits(rows[rows.any(axis=1)], axis=1).T)
         counts.append(sum(np.count_nonzero(columns[a:b].max(axis=0)) for a, b in zip(starts, ends)))
     return np.array(counts)
@@ -112,5 +116,7 @@ def density(
         raise DataError(
             f"A density needs two bounded units, at most {MOST_EDGES // 2} bins and under 2^33 points."
         )
-    shards = shard_cells(reservoir, source, *plan(reservoir, points, key, washout), (bins,), "uint32")
+    shards = shard_cells(
+        reservoir, source, *plan(reservoir, points, key, washout), (bins,), "uint32"
+    )
     return sum(square(cells) / points for cells in shards)

@@ -94,7 +94,10 @@ def fold(
 
     start = (settle(reservoir, source, run.key, count, run.washout), (jnp.int32(0), total))
     lanes, (_, total) = lax.fori_loop(
-        0, steps // _BLOCK + 1, lambda _, x: advance(reservoir, source, x[0], visit, x[1])[:2], start
+        0,
+        steps // _BLOCK + 1,
+        lambda _, x: advance(reservoir, source, x[0], visit, x[1])[:2],
+        start,
     )
     return total, lanes.states
 

@@ -24,6 +24,7 @@ from ..checks import (
 )
 from ..readouts import Linear
 from ..reservoirs import ESN, ArithmeticCoder
+from ..search import Ensemble
 from ..training.forecaster import Fitting, Forecaster, Scaling
 from ..weights import Dense, Diagonals, SparseRows
 
@@ -33,18 +34,21 @@ _LARGEST = 2**34  # bytes that a file may unpack to: a dense network of 46,000 u
 # The only classes that a file can name. Their names and fields are part of the format.
 _CLASSES = {
     cls.__name__: cls
-    for cls in (Forecaster, Fitting, Scaling, Linear, ESN, ArithmeticCoder, Dense, Diagonals, SparseRows)
-}
+    for cls in (
+        Ensemble, Forecaster, Fitting, Scaling, Linear, ESN, ArithmeticCoder, Dense, Diagonals,
+        SparseRows,
+    )
+}  # fmt: skip
 
 
 def save(
     path: str | os.PathLike[str],
-    model: Forecaster,
+    model: Forecaster | Ensemble,
     state: Float[Array, "*starts dim"],
     metadata: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a model, its state and any JSON `metadata`. A failure leaves an old file whole."""
-    if not isinstance(model, Forecaster):
+    if not isinstance(model, Forecaster | Ensemble):
         raise DataError(f"save takes a path, a fitted model and its state, not a {type(model)}.")
     arrays = {"state": np.asarray(state)}
     description = _describe(model, "model", arrays)
@@ -55,8 +59,8 @@ def save(
         np.savez(file, **members)
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Forecaster, Float[Array, "*starts dim"]]:
-    """The model and state that `save` wrote. Nothing in the file is run."""
+def load(path: str | os.PathLike[str]) -> tuple[Any, Float[Array, "*starts dim"]]:
+    """The model (or ensemble) and state that `save` wrote. Nothing in the file is run."""
     with _opened(path) as (manifest, archive):
         arrays = dict(archive)
         if arrays["state"].dtype.itemsize > default_float().itemsize:

@@ -2,10 +2,12 @@
 
 from .evidence import diagrams, eigenvalues, exponents, states
 from .fractal import density, scaling, support_vectors, surface, symbol_states
+from .search import heatmap
 from .series import attractor, distribution, forecast
 from .style import MODEL, TRUTH
 
 __all__ = [
     "MODEL", "TRUTH", "attractor", "density", "diagrams", "distribution", "eigenvalues",
-    "exponents", "forecast", "scaling", "states", "support_vectors", "surface", "symbol_states",
+    "exponents", "forecast", "heatmap", "scaling", "states", "support_vectors", "surface",
+    "symbol_states",
 ]  # fmt: skip

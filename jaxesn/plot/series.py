@@ -20,10 +20,15 @@ def forecast(
     dt: float = 1.0,
     channel: int = 0,
     valid: float | None = None,
+    interval: tuple[Any, Any] | None = None,
     ax: Any = None,
 ) -> Any:
-    """One channel of a forecast over the truth, with a line at the `valid` time."""
+    """One channel of a forecast over the truth, with its `interval` and its `valid` time."""
     ax = axes(ax)
+    if interval is not None:
+        lower, upper = (_channel(end, channel) for end in interval)
+        time = dt * np.arange(1, len(lower) + 1)
+        ax.fill_between(time, lower, upper, color=MODEL, alpha=0.2, lw=0, label="interval")
     for series, color, label in ((truth, TRUTH, "truth"), (values, MODEL, "forecast")):
         if series is not None:
             line = _channel(series, channel)

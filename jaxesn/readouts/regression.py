@@ -36,21 +36,28 @@ class Design(eqx.Module):
     def rows(self, state: Array, chunk: PyTree) -> tuple[Array, Float[Array, "rows width+1"]]:
         """The state after this chunk, and its rows as `Ridge` takes them."""
 
-    def fold(self, function: Callable[[Any, Array], Any], total: Any) -> tuple[Any, Array]:
-        """Reduce the chunks of rows with `function`. Also gives the final state."""
+    def fold(
+        self, function: Callable[..., tuple[Any, Any]], total: Any, extras: PyTree = None
+    ) -> tuple[Any, Array, Any]:
+        """Scan `function(total, rows, extra)` over the chunks of rows and of any `extras`.
+
+        Gives the total, the final state, and the function's second results.
+        """
 
         @jax.checkpoint
-        def add(carry: tuple[Any, Array], chunk: PyTree) -> tuple[tuple[Any, Array], None]:
-            state, rows = self.rows(carry[1], chunk)
-            return (function(carry[0], rows), state), None
+        def add(carry: tuple[Any, Array], item: tuple) -> tuple[tuple[Any, Array], Any]:
+            state, rows = self.rows(carry[1], item[0])
+            total, output = function(carry[0], rows, item[1])
+            return (total, state), output
 
-        return lax.scan(add, (total, self.initial_state()), self.chunks)[0]
+        (total, last), outputs = lax.scan(add, (total, self.initial_state()), (self.chunks, extras))
+        return total, last, outputs
 
 
 def accumulate(design: Design, solver: str, intercept: bool = True) -> tuple[Ridge, Array]:
     """The summary of all the rows, and the final state."""
     empty = SOLVERS[solver].init(*design.shape, design.initial_state().dtype, intercept)
-    return design.fold(lambda summary, rows: summary.update(rows), empty)
+    return design.fold(lambda summary, rows, _: (summary.update(rows), None), empty)[:2]
 
 
 @eqx.filter_custom_jvp
@@ -76,29 +83,63 @@ def _regress_jvp(primals: tuple, tangents: tuple, *, solver: str, intercept: boo
     triangle, projected = summary.factor(ridge)
     readout = summary.readout(triangle, projected)
     (count, mean), n = summary.totals(), summary.features
+    point = (readout.weights.T, mean[n:])
+    zero = jax.tree.map(jnp.zeros_like, point)
 
-    def imbalance(design: Design, ridge: Array, weights: Array, level: Array) -> tuple:
-        def add(total: Array, rows: Array) -> Array:
+    def balance(design: Design, ridge: Array, fit: tuple, misfit: Callable, kept: Any) -> tuple:
+        """The step that would meet the condition for the residuals `misfit(targets, guess, kept)`."""
+
+        def add(total: Array, rows: Array, kept: Any) -> tuple[Array, Array]:
             mask = rows[:, -1:]
             features = rows[:, :n] - mask * mean[None, :n]
-            residual = rows[:, n:-1] - mask * level[None] - linalg.matmul(features, weights)
-            return total + linalg.matmul(residual.T, jnp.concatenate([features, mask], axis=1)).T
+            guess = mask * fit[1][None] + linalg.matmul(features, fit[0])
+            residual = misfit(rows[:, n:-1], guess, kept)
+            both = jnp.concatenate([features, mask], axis=1)
+            return total + linalg.matmul(residual.T, both).T, residual
 
-        total, last = design.fold(add, jnp.zeros((n + 1, len(level)), level.dtype))
-        return total[:n] - ridge * weights, total[n], last
+        total, last, residuals = design.fold(
+            add, jnp.zeros((n + 1, len(fit[1])), ridge.dtype), kept
+        )
+        return (total[:n] - ridge * fit[0], total[n]), last, residuals
 
-    point = (readout.weights.T, mean[n:])
+    def stepped(fit: tuple, imbalance: tuple) -> tuple[Array, Array]:
+        level = fit[1] + imbalance[1] / count if intercept else fit[1]
+        return fit[0] + cho_solve((triangle, False), imbalance[0]), level
+
+    # The residuals' rounding would be divided by the ridge, unless they are made orthogonal to the
+    # states again and then kept as they are.
+    imbalance, _, residuals = balance(design, ridge, point, lambda y, guess, _: y - guess, None)
+
+    def project(loop: tuple, _: None) -> tuple[tuple, None]:
+        penalty, imbalance, residuals = loop
+        step = stepped(zero, imbalance)
+        (slope, offset), _, residuals = balance(
+            design, ridge, step, lambda _, g, r: r - g, residuals
+        )
+        return (penalty + ridge * step[0], (slope - penalty, offset), residuals), None
+
+    residuals = lax.scan(project, (ridge * point[0], imbalance, residuals), length=2)[0][2]
+
+    def condition(design: Design, ridge: Array, fit: tuple) -> tuple:
+        def misfit(targets: Array, guess: Array, kept: Array) -> Array:
+            return _valued(kept, targets - guess)
+
+        return balance(design, ridge, fit, misfit, residuals)[:2]
 
     def refine(change: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        _, (slope, offset, moved) = eqx.filter_jvp(
-            imbalance, (*primals, *point), (*tangents, *change)
-        )
-        level = change[1] + offset / count if intercept else change[1]
-        moved = jnp.zeros_like(last) if moved is None else moved
-        return (change[0] + cho_solve((triangle, False), slope), level), moved
+        imbalance, moved = eqx.filter_jvp(condition, (*primals, point), (*tangents, change))[1]
+        return stepped(change, imbalance), jnp.zeros_like(last) if moved is None else moved
 
-    start = jax.tree.map(jnp.zeros_like, point)
-    (weights, level), moved = lax.scan(refine, start, length=_REFINEMENTS[solver])
+    (weights, level), moved = lax.scan(refine, zero, length=_REFINEMENTS[solver])
     change = Linear(weights.T, jnp.zeros_like(readout.center), level)
     residual = summary.residual(readout)
     return (readout, last, residual), (change, moved[0], jnp.zeros_like(residual))
+
+
+@jax.custom_jvp
+def _valued(value: Array, like: Array) -> Array:
+    """`value`, with the derivative of `like`."""
+    return value
+
+
+_valued.defjvp(lambda primals, tangents: (primals[0], tangents[1]))

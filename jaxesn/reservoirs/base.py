@@ -1,6 +1,7 @@
 """What a reservoir is, and how it is driven."""
 
 import abc
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .. import rollouts
 from ..checks import (
+    DataError,
     NumericalError,
     as_float,
     has_nonfinite,
@@ -48,6 +50,21 @@ class Reservoir(eqx.Module):
     def input_lipschitz(self) -> Float[Array, ""] | float:
         """A bound on how far a change of the input can move the next state."""
         return np.inf
+
+    @property
+    def hyperparameters(self) -> dict[str, Array]:
+        """What `replace` can change, and so what can be swept and tuned."""
+        return {}
+
+    def replace(self, **changes: Any) -> "Reservoir":
+        """The same draw with other hyperparameters."""
+        if changes:
+            raise DataError(f"{type(self).__name__} has no hyperparameter {next(iter(changes))}.")
+        return self
+
+    def redraw(self, key: PRNGKeyArray) -> "Reservoir":
+        """The same hyperparameters with other random weights."""
+        raise DataError(f"{type(self).__name__} has no random weights to draw again.")
 
     def sibling(
         self, key: PRNGKeyArray, size: int, pace: float = 1.0, gain: float = 1.0

@@ -51,7 +51,7 @@ class ESN(Reservoir):
     A is `spectral_radius * weights`, W_in is `input_rows.T * input_scale` and b is
     `bias_scale * bias`. The hyperparameters stay apart from the matrices as array leaves, so `vmap`
     and `grad` pass through them and a new value compiles nothing. Where a matrix is used as given,
-    `spectral_radius` is None.
+    `spectral_radius` is None. `recipe` holds the topology, distribution and degree of a draw.
 
     Build one with `random` or `from_matrices`, and change it with `replace`.
     """
@@ -64,6 +64,7 @@ class ESN(Reservoir):
     bias_scale: Float[Array, ""]
     leak: Float[Array, ""]
     activation: str | Callable[[Array], Array] = eqx.field(static=True)
+    recipe: tuple[str, str, int] | None = eqx.field(static=True, default=None)
 
     def __check_init__(self) -> None:
         require_shape(self.input_rows.T, "input_weights", (self.size, self.inputs))
@@ -119,7 +120,8 @@ class ESN(Reservoir):
         with jax.core.eval_context() if is_concrete(key) else contextlib.nullcontext():
             weights, rest = draw(key, size, inputs + 1, degree, topology, distribution, dtype)
         one, ones = np.ones((), dtype), np.ones(inputs, dtype)
-        esn = cls(weights, rest[1:], rest[0], one, ones, one, one, activation)
+        recipe = (topology, distribution, degree)
+        esn = cls(weights, rest[1:], rest[0], one, ones, one, one, activation, recipe)
         return esn.replace(
             spectral_radius=0.9 if spectral_radius is None and norm is None else spectral_radius,
             norm=norm,
@@ -157,7 +159,7 @@ class ESN(Reservoir):
         esn = cls(weights, columns.T, offsets, None, ones, one, one, activation)
         return esn.replace(spectral_radius=spectral_radius, norm=norm, leak=leak)
 
-    def replace(
+    def replace(  # type: ignore[override]
         self,
         *,
         spectral_radius: ArrayLike | None = None,
@@ -192,6 +194,23 @@ class ESN(Reservoir):
         if leak is not None:
             changes["leak"] = as_setting(leak, "leak", dtype, high=1, above=True)
         return to_device(dataclasses.replace(self, **changes))
+
+    def redraw(self, key: PRNGKeyArray) -> "ESN":
+        if self.recipe is None:
+            raise DataError("This network's matrices were given, so no seed can draw them again.")
+        topology, distribution, degree = self.recipe
+        drawn = ESN.random(
+            self.size, self.inputs, key=key, degree=degree, topology=topology,
+            distribution=distribution, dtype=self.dtype,
+        )  # fmt: skip
+        return dataclasses.replace(
+            self, weights=drawn.weights, input_rows=drawn.input_rows, bias=drawn.bias
+        )
+
+    @property
+    def hyperparameters(self) -> dict[str, Array]:
+        names = ("spectral_radius", "input_scale", "bias_scale", "leak")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """From a series to a tuned model, with no settings."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -86,9 +87,9 @@ def autofit(
 ) -> Found:
     """Search the hyperparameters of an echo state network, and fit the best to all the data.
 
-    Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data.
-    One whose free run leaves the data's range loses to any that stays. Ctrl-C ends the search and
-    keeps the best so far.
+    Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data,
+    or for a short series in each fifth in turn. One whose free run leaves the data's range loses
+    to any that stays. Ctrl-C ends the search and keeps the best so far.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
@@ -108,11 +109,7 @@ def autofit(
     size, trials = as_count(size, "size"), as_count(256 if trials is None else trials, "trials")
     require_choice(aim, "aim", ("forecast", "exponents"))
     as_setting(dt, "dt", default_float(), above=True)
-    holdout = Holdout.of(
-        items,
-        None if washout is None else as_count(washout, "washout", 0),
-        None if horizon is None else as_count(horizon, "horizon"),
-    )
+    holdout = Holdout.of(items, washout, horizon, folds=None)
     draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
     channels = items[0].shape[1]
     strategy = Strategy(
@@ -123,13 +120,14 @@ def autofit(
         aim == "exponents",
     )
     draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
+    began = time.perf_counter()
     tried: list[Trial] = []
     forecasts: dict[Trial, np.ndarray] = {}
 
     def run(proposals: list[Proposal], advance: Callable[[str], None]) -> list[Trial]:
         settings = [proposal.setting(draws[proposal.trial.size]) for proposal in proposals]
         for k, outcome in enumerate(evaluate_all(settings, holdout, noise_key)):
-            trial = proposals[k].scored(outcome)
+            trial = proposals[k].scored(outcome, time.perf_counter() - began)
             forecasts[trial] = np.asarray(outcome.forecasts)
             tried.append(trial)
             advance(f"best score {_ranked(tried)[0].score:.3f}")

@@ -1,20 +1,20 @@
 """Scoring settings in batches: one rollout and one factorisation serve several ridges."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .. import devices
+from ..batches import in_batches
 from ..metrics import squared_error
 from ..readouts import accumulate
 from ..reservoirs import Reservoir
 from ..training import Forecaster
 from ..training.forecasting import closed_loop, listen
-from ..training.samples import NextSample
+from ..training.samples import NextSample, Samples
 from .holdout import Holdout
 
 
@@ -45,12 +45,17 @@ def closed_loop_score(
     models apart where none has failed yet. An NMSE above one counts for little more than one:
     otherwise a model that sinks to the mean would beat one that stays on the attractor.
     """
+    level = running_level(forecasts, holdout)
+    return jnp.mean(jnp.where(level < 0, level, 0.05 * level), where=~jnp.isnan(level))
+
+
+def running_level(forecasts: Array, holdout: Holdout) -> Float[Array, "starts horizon"]:
+    """The log of the NMSE up to each lead time; NaN where the truth is missing."""
     error = squared_error(forecasts, holdout.truth, holdout.samples.spread)
     known = ~jnp.isnan(error)
-    seen = jnp.cumsum(known.astype(error.dtype), axis=1)
+    seen = jnp.maximum(jnp.cumsum(known.astype(error.dtype), axis=1), 1)
     running = jnp.cumsum(jnp.where(known, jnp.minimum(error, 1e12), 0), axis=1) / seen
-    level = jnp.log(running + jnp.finfo(error.dtype).eps ** 2)
-    return jnp.mean(jnp.where(level < 0, level, 0.05 * level), where=known)
+    return jnp.where(known, jnp.log(running + jnp.finfo(error.dtype).eps ** 2), jnp.nan)
 
 
 def free_run(model: Forecaster, states: Array, holdout: Holdout, steps: int) -> tuple[Array, Array]:
@@ -63,57 +68,56 @@ def free_run(model: Forecaster, states: Array, holdout: Holdout, steps: int) -> 
     return outside.any() & holdout.stationary, stalls & holdout.stationary
 
 
-def evaluate(setting: Setting, holdout: Holdout, key: PRNGKeyArray) -> Outcome:
-    """Fit one setting and score its held-out forecasts. A failure shows in the score."""
+def fit_ridges(setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 1.0) -> Forecaster:
+    """A stack of models, one for each ridge."""
     reservoir, noise, carry, ridges = setting
-    samples = holdout.samples
     design = NextSample.of(reservoir, samples, carry=carry, noise=noise, key=key, solver="qr")
     summary = accumulate(design, "qr")[0]
 
     def solve(ridge: Array) -> Forecaster:
         readout = summary.solve(ridge)
         return samples.forecaster(
-            reservoir, readout, carry=carry, dt=jnp.ones_like(noise), ridge=ridge, noise=noise,
-            residual=summary.residual(readout),
+            reservoir, readout, carry=carry, dt=jnp.asarray(dt, ridge.dtype), ridge=ridge,
+            noise=noise, residual=summary.residual(readout),
         )  # fmt: skip
 
-    models = devices.map_over(solve, ridges)
+    return devices.map_over(solve, ridges)
 
-    def model(index: Array | int) -> Forecaster:
-        return jax.tree.map(lambda leaf: leaf[index], models)
 
-    states = listen(model(0), holdout.recent, None, None, False)
+def pick(stack: Any, *index: Array | int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], stack)
 
-    def attempt(model: Forecaster) -> tuple[Array, Array]:
-        forecasts = closed_loop(model, states, holdout.horizon)[0]
-        return closed_loop_score(forecasts, holdout), forecasts
 
-    scores, forecasts = devices.map_over(attempt, models)
+def held_out(
+    setting: Setting, holdout: Holdout, key: PRNGKeyArray
+) -> tuple[Forecaster, Array, Float[Array, "ridges starts horizon channels"]]:
+    """The models by fold and ridge, the starting states by fold, and each ridge's forecasts."""
+
+    def fold(part: tuple[Array, Array]) -> tuple[Forecaster, Array, Array]:
+        models = fit_ridges(setting, holdout.fold(part[0]), key)
+        states = listen(pick(models, 0), part[1], None, None, False)
+        run = lambda model: closed_loop(model, states, holdout.horizon)[0]  # noqa: E731
+        return models, states, devices.map_over(run, models)
+
+    recent = holdout.recent.reshape(len(holdout.masks), -1, *holdout.recent.shape[1:])
+    models, states, forecasts = devices.map_over(fold, (holdout.masks, recent))
+    return models, states, forecasts.swapaxes(0, 1).reshape(-1, *holdout.truth.shape)
+
+
+def evaluate(setting: Setting, holdout: Holdout, key: PRNGKeyArray) -> Outcome:
+    """Fit one setting and score its held-out forecasts. A failure shows in the score."""
+    models, states, forecasts = held_out(setting, holdout, key)
+    scores = jax.vmap(closed_loop_score, (0, None))(forecasts, holdout)
     best = jnp.argmin(scores)
-    steps = max(1500, 5 * holdout.horizon)
-    few = states[:: max(len(states) // 4, 1)]
-    return Outcome(scores, forecasts[best], *free_run(model(best), few, holdout, steps))
-
-
-_evaluate_one = jax.jit(evaluate)
-_evaluate_many = jax.jit(jax.vmap(evaluate, in_axes=(0, None, None)))
+    steps, starts = max(1500, 5 * holdout.horizon), states.shape[1]
+    few = states[-1, :: max(starts // 4, 1)]
+    return Outcome(scores, forecasts[best], *free_run(pick(models, -1, best), few, holdout, steps))
 
 
 def evaluate_all(
     settings: Sequence[Setting], holdout: Holdout, key: PRNGKeyArray
 ) -> Iterator[Outcome]:
-    """The outcome of each setting in turn, as NumPy arrays, computed in batches that fit the device."""
+    """The outcome of each setting in turn, as NumPy arrays, in batches that fit the device."""
     size = settings[0].reservoir.size
-    batch = devices.search_batch(len(holdout.samples.inputs), size)
-
-    def run(group: Sequence[Setting]) -> list[Outcome]:
-        if batch == 1:
-            return [jax.device_get(_evaluate_one(group[0], holdout, key))]
-        full = [*group, *[group[-1]] * (batch - len(group))]  # one shape, so one compilation
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *full)
-        outcomes = jax.device_get(_evaluate_many(stacked, holdout, key))
-        return [Outcome(*(field[k] for field in outcomes)) for k in range(len(group))]
-
-    groups = [settings[k : k + batch] for k in range(0, len(settings), batch)]
-    for outcomes in devices.in_threads(run, groups, size):
-        yield from outcomes
+    batch = min(devices.search_batch(holdout.masks.size, size), 8)
+    return in_batches(evaluate, settings, holdout, key, batch=batch, width=size)

@@ -1,31 +1,39 @@
 """Splitting data into a part to fit and forecasts to judge by."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from ..checks import DataError, to_device
+from ..checks import DataError, as_count, to_device
 from ..series import bridged, may_have_gaps
 from ..training.samples import Samples, join, prepare
 
 SHORTEST = 40
-_HELD_OUT = 0.2
+PARTS = 5
+_SHORT = 2500  # samples, below which one fifth shows too little of an attractor
 
 
 class Holdout(eqx.Module):
-    """The first four fifths of each series, and forecasts that start in the last fifth.
+    """Forecasts that start in a fifth of each series, for models fitted to the rest.
+
+    With one fold that is the last fifth. With more, the fifths before it take their turns.
 
     Attributes:
-        recent: What each forecast has seen before it starts, with gaps bridged.
-        truth: What follows; NaN in gaps and past the end of a series.
+        masks: The rows of `samples` that each fold fits.
+        recent: What each forecast has seen before it starts, with gaps bridged. The folds have
+            equally many starts, and follow each other.
+        truth: What follows; NaN in gaps and past the end of the fifth.
         low, high: The range of all the data, widened by half of itself.
         stationary: Whether the last fifth resembles the rest. If not, no attractor is expected.
     """
 
     samples: Samples
+    masks: Bool[Array, "folds time"]
     recent: Float[Array, "starts washout channels"]
     truth: Float[Array, "starts horizon channels"]
     low: Float[Array, " channels"]
@@ -42,9 +50,18 @@ class Holdout(eqx.Module):
 
     @classmethod
     def of(
-        cls, series: list[np.ndarray], washout: int | None = None, horizon: int | None = None
+        cls,
+        series: list[np.ndarray],
+        washout: int | None = None,
+        horizon: int | None = None,
+        *,
+        folds: int | None = 1,
+        starts: int | None = None,
     ) -> "Holdout":
-        """Split checked series. Washout and horizon follow the data's own time scale by default."""
+        """Split checked series. Washout and horizon follow the data's own time scale by default.
+
+        With `folds=None` a short, stationary series gets all five, and any other one.
+        """
         lengths = [len(item) for item in series]
         if sum(lengths) < SHORTEST or min(lengths) < 10:
             raise DataError(
@@ -54,27 +71,63 @@ class Holdout(eqx.Module):
         period = mean_period(series)
         if washout is None:
             washout = min(int(np.clip(2 * period, 100, max(200, period))), min(lengths) // 8)
-        washout = max(washout, 1)
+        washout = max(as_count(washout, "washout", 0), 1)
         # A long series is searched on its end, which must still span many periods.
         budget = max(20_000, int(100 * period))
         series = [x[-max(budget * len(x) // sum(lengths), 5 * washout) :] for x in series]
-        cuts = [len(item) - int(_HELD_OUT * len(item)) for item in series]
-        tails = [item[cut:] for item, cut in zip(series, cuts, strict=True)]
+        fifths = [len(item) // PARTS for item in series]
         if horizon is None:
-            horizon = min(max(int(4 * period), 100), max(map(len, tails)) // 2)
-        horizon = max(horizon, 1)
-        values, position = join([x[:cut] for x, cut in zip(series, cuts, strict=True)], washout)
+            horizon = max(min(max(int(4 * period), 100), max(fifths) // 2), 1)
+        horizon = as_count(horizon, "horizon")
+        heads = [item[:-fifth] for item, fifth in zip(series, fifths, strict=True)]
+        stationary = _alike(heads, [x[len(h) :] for x, h in zip(series, heads, strict=True)])
+        if folds is None:
+            folds = PARTS if stationary and sum(lengths) < _SHORT else 1
+        if as_count(folds, "folds") > PARTS:
+            raise DataError(f"The data are cut into fifths, so folds cannot be {folds}.")
+
+        fitted = heads if folds == 1 else series
+        values, position = join(fitted, washout)
         samples = _prepare(values, position, washout, standardize=True, gaps=may_have_gaps(values))
-        recent, truth = _windows(series, cuts, washout, horizon)
-        whole, held = np.concatenate(series), np.concatenate(tails)
-        low, high = np.nanmin(whole, axis=0), np.nanmax(whole, axis=0)
-        margin, spread = (high - low) / 2, np.asarray(samples.spread)
-        seen = np.ma.masked_invalid(held)
-        alike = (abs(seen.mean(0) - np.asarray(samples.mean)) <= spread) & (
-            seen.std(0) >= spread / 4
+        masks, windows = [], []
+        for fold in range(folds)[::-1]:
+            ends = [len(x) - fold * fifth for x, fifth in zip(series, fifths, strict=True)]
+            spans = [(end - fifth, end) for end, fifth in zip(ends, fifths, strict=True)]
+            first, end = np.repeat(spans, list(map(len, fitted)), axis=0).T
+            if len(places := _places(series, spans, washout, horizon)):
+                masks.append(
+                    np.asarray(samples.usable) & ((position + 1 < first) | (position + 1 >= end))
+                )
+                windows.append(places)
+        if not windows:
+            raise DataError("The held-out data are all gaps, so no forecast can be judged.")
+        count = -(-(starts or int(np.clip(6400 // horizon, 16, 64))) // len(windows))
+        count = min(count, max(map(len, windows)))
+        chosen = [p[np.linspace(0, len(p) - 1, count).round().astype(int)] for p in windows]
+        recent, truth = _windows(series, np.concatenate(chosen), washout, horizon)
+        low, high = np.nanmin(whole := np.concatenate(series), axis=0), np.nanmax(whole, axis=0)
+        bounds = low - (high - low) / 2, high + (high - low) / 2
+        return to_device(cls(samples, np.stack(masks), recent, truth, *bounds, stationary))
+
+    def fold(self, mask: Bool[Array, " time"]) -> Samples:
+        """The samples that one of the `masks` fits."""
+        return eqx.tree_at(lambda samples: samples.usable, self.samples, mask)
+
+    def practice(self, key: PRNGKeyArray) -> "Holdout":
+        """As many forecasts, but from random starts in the part that the last fold fits."""
+        samples, usable = self.samples, self.masks[-1]
+        odds = usable.astype(self.truth.dtype)
+        last = jax.random.choice(key, len(usable), (len(self.recent), 1), p=odds / odds.sum())
+        values, ahead = (
+            samples.scaling.decode(samples.inputs),
+            last + jnp.arange(self.horizon)[None],
         )
-        return to_device(
-            cls(samples, recent, truth, low - margin, high + margin, np.all(alike.filled(True)))
+        known = jnp.cumsum(~usable.at[ahead].get(mode="fill", fill_value=False), axis=1) == 0
+        return dataclasses.replace(
+            self,
+            masks=self.masks[-1:],
+            recent=values[last + jnp.arange(1 - self.washout, 1)[None]],
+            truth=jnp.where(known[..., None], values[ahead + 1], jnp.nan),
         )
 
 
@@ -92,28 +145,34 @@ def mean_period(series: list[np.ndarray]) -> float:
     return float(1 / np.mean(np.fft.rfftfreq(len(values)) @ power / power.sum(axis=0)))
 
 
-def _windows(
-    series: list[np.ndarray], cuts: list[int], washout: int, horizon: int
-) -> tuple[Any, Any]:
-    """Starts spread evenly over the held-out parts, as far from any gap as can be had."""
-    filled = list(map(bridged, series))
+def _alike(heads: list[np.ndarray], tails: list[np.ndarray]) -> np.bool_:
+    old, new = (np.ma.masked_invalid(np.concatenate(x).astype(float)) for x in (heads, tails))
+    # Differences from one sample make a constant channel's mean and spread exactly zero.
+    old, new = old - old.max(axis=0), new - old.max(axis=0)
+    alike = (abs(new.mean(0) - old.mean(0)) <= old.std(0)) & (new.std(0) >= old.std(0) / 4)
+    return np.all(alike.filled(True))
+
+
+def _places(
+    series: list[np.ndarray], spans: list[tuple[int, int]], washout: int, horizon: int
+) -> np.ndarray:
+    """Rows of (series, start, end) for the held-out forecasts that start farthest from any gap."""
     places = []
-    for index, (item, cut) in enumerate(zip(series, cuts, strict=True)):
-        missing = np.isnan(item).any(axis=1)
-        time = np.arange(len(item))
+    for index, (item, (first, end)) in enumerate(zip(series, spans, strict=True)):
+        missing, time, first = np.isnan(item).any(axis=1), np.arange(len(item)), max(first, washout)
         age = time - np.maximum.accumulate(np.where(missing, time, -washout))
-        last = max(len(item) - horizon, cut)
-        places += [
-            (min(age[k - 1], washout), index, k) for k in range(cut, last + 1) if not missing[k]
-        ]
-    if not places:
-        raise DataError("The last fifth of the data is all gaps, so no forecast can be judged.")
-    ages = np.array(places)[:, 0]
-    clear = np.array(places)[ages >= np.median(ages), 1:]
-    count = min(int(np.clip(6400 // horizon, 16, 64)), len(clear))
-    chosen = clear[np.linspace(0, len(clear) - 1, count).round().astype(int)]
-    truth = np.full((count, horizon, series[0].shape[1]), np.nan, series[0].dtype)
-    for window, (index, start) in zip(truth, chosen, strict=True):
-        ahead = series[index][start : start + horizon]
+        starts = range(first, min(max(end - horizon, first) + 1, end))
+        places += [(min(age[k - 1], washout), index, k, end) for k in starts if not missing[k]]
+    table = np.array(places, int).reshape(-1, 4)
+    return table[table[:, 0] >= np.median(table[:, 0]), 1:] if places else table
+
+
+def _windows(
+    series: list[np.ndarray], places: np.ndarray, washout: int, horizon: int
+) -> tuple[Any, Any]:
+    filled = list(map(bridged, series))
+    truth = np.full((len(places), horizon, series[0].shape[1]), np.nan, series[0].dtype)
+    for window, (index, start, end) in zip(truth, places, strict=True):
+        ahead = series[index][start:end][:horizon]
         window[: len(ahead)] = ahead
-    return np.stack([filled[index][start - washout : start] for index, start in chosen]), truth
+    return np.stack([filled[index][start - washout : start] for index, start, _ in places]), truth

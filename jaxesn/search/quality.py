@@ -43,7 +43,7 @@ def _errors(forecasts: Array, holdout: Holdout) -> tuple[Array, Array]:
 
 @dataclasses.dataclass(frozen=True)
 class Quality:
-    """Forecasts of the last fifth of the data by models fitted to the rest.
+    """Forecasts of a held-out fifth of the data by models fitted to the rest.
 
     The search chose its settings on the same forecasts, so the network's figures lean to the good.
     """
@@ -88,20 +88,23 @@ class Quality:
 
 
 def _autoregression(holdout: Holdout) -> np.ndarray:
-    """Forecasts by a least-squares linear model of the most recent samples."""
-    samples = jax.device_get(holdout.samples)
+    """Forecasts by a least-squares linear model of the most recent samples, fitted fold by fold."""
+    samples, masks = jax.device_get((holdout.samples, holdout.masks))
     inputs, (center, scale) = samples.inputs.astype(float), (samples.mean, samples.scaling.scale)
     channels = inputs.shape[1]
-    order = max(
-        1, min(holdout.washout, 64, 256 // channels, samples.usable.sum() // (8 * channels))
-    )
-    rows = np.flatnonzero(samples.usable)
-    past = sliding_window_view(inputs, (order, channels))[rows - order + 1].reshape(len(rows), -1)
-    design = np.c_[past, np.ones(len(rows))]
-    weights = np.linalg.lstsq(design, inputs[rows + 1], rcond=1e-6)[0]
+    order = max(1, min(holdout.washout, 64, 256 // channels, masks[0].sum() // (8 * channels)))
     recent = (np.asarray(holdout.recent)[:, -order:] - center) / scale
-    window, values = recent.reshape(len(recent), -1), []
-    for _ in range(holdout.horizon):
-        values.append(np.clip(window @ weights[:-1] + weights[-1], -1e6, 1e6))
-        window = np.c_[window[:, channels:], values[-1]]
-    return (np.stack(values, axis=1) * scale + center).astype(samples.inputs.dtype)
+
+    def fold(mask: np.ndarray, recent: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(mask)
+        past = sliding_window_view(inputs, (order, channels))[rows - order + 1]
+        design = np.c_[past.reshape(len(rows), order * channels), np.ones(len(rows))]
+        weights = np.linalg.lstsq(design, inputs[rows + 1], rcond=1e-6)[0]
+        window, values = recent.reshape(len(recent), -1), []
+        for _ in range(holdout.horizon):
+            values.append(np.clip(window @ weights[:-1] + weights[-1], -1e6, 1e6))
+            window = np.c_[window[:, channels:], values[-1]]
+        return np.stack(values, axis=1)
+
+    values = np.concatenate(list(map(fold, masks, np.split(recent, len(masks)))))
+    return (values * scale + center).astype(samples.inputs.dtype)

@@ -19,7 +19,7 @@ class Trial:
     """A setting that was tried, with its best ridge.
 
     `score` is the held-out closed-loop score; lower is better. `escapes` and `stalls` say that a
-    long free run left the data's range, or came to rest.
+    long free run left the data's range, or came to rest. `seconds` is how long the search had run.
     """
 
     size: int
@@ -33,6 +33,7 @@ class Trial:
     score: float = np.inf
     escapes: bool = False
     stalls: bool = False
+    seconds: float = dataclasses.field(default=0.0, compare=False)
 
     @property
     def merit(self) -> float:
@@ -68,7 +69,7 @@ class Proposal(NamedTuple):
         numbers: list[Any] = [self.trial.noise, self.trial.increment, self.ridges]
         return Setting(self.trial.reservoir(draw), *(np.asarray(x, draw.dtype) for x in numbers))
 
-    def scored(self, outcome: Outcome) -> Trial:
+    def scored(self, outcome: Outcome, seconds: float = 0.0) -> Trial:
         scores = np.nan_to_num(outcome.scores, nan=np.inf)
         return dataclasses.replace(
             self.trial,
@@ -76,6 +77,7 @@ class Proposal(NamedTuple):
             score=float(scores.min()),
             escapes=bool(outcome.escapes),
             stalls=bool(outcome.stalls),
+            seconds=seconds,
         )
 
 

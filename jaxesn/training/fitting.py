@@ -14,7 +14,7 @@ from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
 from .forecaster import Forecaster
 from .forecasting import synchronize
-from .samples import NextSample, join, prepare
+from .samples import NextSample, Samples, join, prepare
 
 
 def fit(
@@ -55,9 +55,7 @@ def fit(
     """
     dtype = reservoir.dtype
     items = as_series_list(series, channels=reservoir.inputs, dtype=dtype)
-    if washout is None:
-        washout = min(200, min(map(len, items)) // 5)
-    washout = as_count(washout, "washout", 0)
+    washout = default_washout(items) if washout is None else as_count(washout, "washout", 0)
     values, position = join(items, washout)
     penalty, jitter = as_setting(ridge, "ridge", dtype), as_setting(noise, "noise", dtype)
     noisy, gaps = not is_concrete(jitter) or bool(jitter > 0), may_have_gaps(values)
@@ -95,6 +93,48 @@ def fit(
     return model, state
 
 
+def default_washout(series: list[Any]) -> int:
+    return min(200, min(map(len, series)) // 5)
+
+
+def refit(
+    model: Forecaster, series: Any, reservoir: Reservoir | None = None, **changes: Any
+) -> tuple[Forecaster, Float[Array, " dim"]]:
+    """`fit` as the model was fitted, but to this series, and with any other reservoir or option."""
+    how = jax.device_get(model.fitting)
+    options = {
+        "ridge": how.ridge, "washout": int(how.washout), "noise": how.noise, "dt": model.dt,
+        "standardize": how.standardize, "intercept": how.intercept,
+        "increment": model.carry is not None and bool(model.carry),
+    }  # fmt: skip
+    return fit(model.reservoir if reservoir is None else reservoir, series, **options | changes)
+
+
+def fit_samples(
+    reservoir: Reservoir,
+    samples: Samples,
+    ridge: Array,
+    noise: Array | None,
+    key: PRNGKeyArray | None,
+    carry: Array | None,
+    dt: Array,
+    *,
+    solver: str = "qr",
+    chunk: int | None = None,
+    intercept: bool = True,
+) -> tuple[Forecaster, Array]:
+    """The differentiable core of `fit`. The state returned is the reservoir's own."""
+    design = NextSample.of(
+        reservoir, samples, carry=carry, noise=noise, key=key, solver=solver, chunk=chunk
+    )
+    readout, last, residual = regress(design, ridge, solver=solver, intercept=intercept)
+    model = samples.forecaster(
+        reservoir, readout, carry=carry, dt=dt, ridge=ridge, noise=noise, residual=residual,
+        intercept=intercept,
+    )  # fmt: skip
+    return model, last
+
+
 @functools.partial(
     jax.jit, static_argnames=("solver", "chunk", "increment", "standardize", "intercept", "gaps")
 )
@@ -117,11 +157,6 @@ def _fit(
 ) -> tuple[Forecaster, Array]:
     samples = prepare(values, position, washout, standardize=standardize, gaps=gaps)
     carry = jnp.ones_like(dt) if increment else None
-    design = NextSample.of(
-        reservoir, samples, carry=carry, noise=noise, key=key, solver=solver, chunk=chunk
-    )
-    readout, last, residual = regress(design, ridge, solver=solver, intercept=intercept)
-    model = samples.forecaster(
-        reservoir, readout, carry=carry, dt=dt, ridge=ridge, noise=noise, residual=residual
-    )
+    how: dict[str, Any] = {"solver": solver, "chunk": chunk, "intercept": intercept}
+    model, last = fit_samples(reservoir, samples, ridge, noise, key, carry, dt, **how)
     return model, model.join((last, samples.inputs[-1]))

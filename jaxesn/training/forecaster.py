@@ -39,6 +39,8 @@ class Fitting(eqx.Module):
     washout: Int[Array, ""]
     samples: Int[Array, ""]
     residual: Float[Array, " channels"]
+    standardize: bool = eqx.field(static=True)
+    intercept: bool = eqx.field(static=True)
 
 
 class Forecaster(Map):

@@ -27,6 +27,7 @@ class Samples(eqx.Module):
     mean: Float[Array, " channels"]
     spread: Float[Array, " channels"]
     washout: Int[Array, ""]
+    standardize: bool = eqx.field(static=True)
 
     def forecaster(
         self,
@@ -38,9 +39,11 @@ class Samples(eqx.Module):
         ridge: Array,
         noise: Array | None,
         residual: Array,
+        intercept: bool = True,
     ) -> Forecaster:
         noise = jnp.zeros_like(ridge) if noise is None else noise
-        fitting = Fitting(ridge, noise, self.washout, jnp.int32(len(self.inputs)), residual)
+        count = jnp.int32(len(self.inputs))
+        fitting = Fitting(ridge, noise, self.washout, count, residual, self.standardize, intercept)
         return Forecaster(
             reservoir, readout, self.scaling, carry, self.mean, self.spread, dt, fitting
         )
@@ -86,7 +89,8 @@ def prepare(
         missing = jnp.isnan(values).any(axis=1)
         usable = _clear_of_gaps(usable & ~jnp.roll(missing, -1), missing, washout)
         values = bridge(values - mean[None], first) + mean[None]
-    return Samples(scaling.encode(values), first, usable, scaling, mean, spread, jnp.int32(washout))
+    inputs = scaling.encode(values)
+    return Samples(inputs, first, usable, scaling, mean, spread, jnp.int32(washout), standardize)
 
 
 def _clear_of_gaps(usable: Array, missing: Array, washout: Any) -> Array:

@@ -42,7 +42,15 @@ def _listed(values: Iterable[complex], digits: int = 4) -> str:
 
 
 def judge(evidence: Evidence) -> list[Finding]:
-    rules = (_prediction, _synchronization, _long_run, _exponents, _dimension, _equilibria, _homology)
+    rules = (
+        _prediction,
+        _synchronization,
+        _long_run,
+        _exponents,
+        _dimension,
+        _equilibria,
+        _homology,
+    )
     findings = [finding for rule in rules for finding in rule(evidence)]
     if evidence.reference is not None:
         findings += _theorems(evidence, evidence.reference)

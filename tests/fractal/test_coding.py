@@ -12,7 +12,9 @@ from jaxesn import fractal as fr
 @st.composite
 def coders_and_words(draw):
     weights = np.array(draw(st.lists(st.integers(1, 200), min_size=3, max_size=3)))
-    coder = fr.ArithmeticCoder.of(weights / weights.sum(), [7, -1, 2], units=draw(st.integers(1, 2)))
+    coder = fr.ArithmeticCoder.of(
+        weights / weights.sum(), [7, -1, 2], units=draw(st.integers(1, 2))
+    )
     return coder, draw(st.lists(st.sampled_from([7, -1, 2]), max_size=120))
 
 
@@ -54,7 +56,10 @@ def test_the_interval_and_its_digits():
 
 def test_a_long_code_is_as_short_as_its_information():
     shares = np.array([0.05, 0.6, 0.35])
-    coder, word = fr.ArithmeticCoder.of(shares), np.random.default_rng(0).choice(3, 10_000, p=shares)
+    coder, word = (
+        fr.ArithmeticCoder.of(shares),
+        np.random.default_rng(0).choice(3, 10_000, p=shares),
+    )
     code = fr.compress(coder, word)
     assert 0 <= len(code) + np.log2(shares[word]).sum() < 1
     assert np.array_equal(fr.decompress(coder, code, 10_000), word)

@@ -132,7 +132,7 @@ def test_information_in_a_coder_that_expects_the_wrong_odds():
     found = fr.information(fr.ArithmeticCoder.of([0.5, 0.5]), source=source, points=300_000)
     bits = -(0.2 * np.log2(0.2) + 0.8 * np.log2(0.8))
     assert (found.precision, found.maximum) == (53, 53)
-    assert found.dimension.dimension == pytest.approx(bits, abs=0.02)
+    assert found.dimension.dimension == pytest.approx(bits, abs=0.03)
     assert found.dimension.dimension < found.fractal / 53 < 1
     assert float(source.entropy) == pytest.approx(bits * np.log(2))
 

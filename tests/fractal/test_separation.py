@@ -46,11 +46,13 @@ def test_two_attractors_break_the_echo_state_property():
 
 
 def test_the_surface_equals_its_settings_one_by_one():
-    alphas, betas = [0.8, 1.6], [0.15, 0.9]
+    alphas, betas = [1.0, 1.6], [0.15, 0.9]
     found = fr.surface(fr.paper_network(), alphas, betas, points=300_000, progress=False)
     for i, j in np.ndindex(2, 2):
         esn = fr.paper_network(alphas[i], betas[j])
-        assert found.dimension[i, j] == pytest.approx(fr.box_dimension(esn, points=300_000).dimension)
+        assert found.dimension[i, j] == pytest.approx(
+            fr.box_dimension(esn, points=300_000).dimension
+        )
         assert found.lyapunov[i, j] == pytest.approx(float(fr.lyapunov_dimension(esn)))
     assert found.forgets.tolist() == [[True, True], [False, True]]
     assert found.overlap[0, 0] > 0.01 > found.overlap[0, 1]
