@@ -3,13 +3,13 @@
 import argparse
 import functools
 import importlib.metadata
-import os
 import platform
 import statistics
 import time
 from pathlib import Path
 
 import jax
+import joblib
 import numpy as np
 
 import jaxesn as jx
@@ -48,7 +48,7 @@ def lorenz(samples, start=0):
 
 def machine(*packages):
     device = jax.devices()[0]
-    name = f"{os.cpu_count()} {platform.machine()} cores"
+    name = f"{joblib.cpu_count()} {platform.machine()} cores"
     name = name if device.platform == "cpu" else device.device_kind
     versions = [f"{p} {importlib.metadata.version(p)}" for p in ("jax", *packages)]
     return f"{name}; Python {platform.python_version()}, {', '.join(versions)}; float64."

@@ -1,89 +1,70 @@
-"""The Santa Fe laser: autofit beside ReservoirPy tuned by Optuna for the same time.
+"""The Santa Fe laser (Hübner, Abraham and Weiss), as ReservoirPy carries it.
 
-Both train on the first 5,000 samples, then forecast 100 steps from 20 later starts. The data
-(Hübner, Abraham and Weiss) are loaded from ReservoirPy.
+By default autofit and a ReservoirPy tuned for the same time train on the first 5,000 samples, then
+forecast 100 steps from 20 later starts.
 """
 
 import functools
 
 import jax
 import numpy as np
-import optuna
-from reservoirpy import datasets, mat_gen, nodes
+from reservoirpy import datasets
 
 import jaxesn as jx
 
+from . import tuned_peer
 from .common import Report, machine, once, parser
 
+SERIES = np.asarray(datasets.santafe_laser(), float).reshape(-1, 1)
 TRAINING, SEEN, AHEAD = 5000, 200, 100
 
 
-def windows(series, starts):
+def windows(count):
+    starts = np.linspace(TRAINING + SEEN, len(SERIES) - AHEAD, count).astype(int)
     return (
-        np.stack([series[k - SEEN : k] for k in starts]),
-        np.stack([series[k : k + AHEAD] for k in starts]),
+        np.stack([SERIES[k - SEEN : k] for k in starts]),
+        np.stack([SERIES[k : k + AHEAD] for k in starts]),
     )
 
 
-def peer_forecasts(settings, seed, training, recent):
-    """Fit by ReservoirPy. Its forecasts run side by side in NumPy, so that it gets more trials."""
-    mean, spread = training.mean(), training.std()
-    scaled = (training - mean) / spread
-    reservoir = nodes.Reservoir(
-        300, lr=settings["leak"], sr=settings["radius"], input_scaling=settings["input"],
-        input_connectivity=1.0, rc_connectivity=0.02, Win=mat_gen.uniform, seed=seed,
-        bias=settings["bias"] * np.random.default_rng(seed).uniform(-1, 1, 300),
-    )  # fmt: skip
-    readout = nodes.Ridge(settings["ridge"], solver="qr")
-    (reservoir >> readout).fit(scaled[:-1], scaled[1:], warmup=SEEN)
-    states, values = np.zeros((len(recent), 300)), []
-    for k in range(SEEN + AHEAD):
-        u = (recent[:, k] - mean) / spread if k < SEEN else states @ readout.Wout + readout.bias
-        total = (reservoir.W @ states.T + reservoir.Win @ u.T).T + reservoir.bias
-        states += reservoir.lr * (np.tanh(total) - states)
-        values.append(u * spread + mean)
-    return np.stack(values[SEEN:], axis=1)
+def beside_the_peer(report, keys):
+    training, (recent, truth) = SERIES[:TRAINING], windows(20)
+    low, high = SERIES.min() - np.ptp(SERIES) / 2, SERIES.max() + np.ptp(SERIES) / 2
+    report.table("Key", "Seconds each", "Median NMSE", "ReservoirPy's", "Forecasts within range")
+    for seed in range(keys):
+        search = functools.partial(jx.autofit, training, key=jax.random.key(seed), progress=False)
+        seconds, found = once(search)
+        ours = np.asarray(jx.forecast(found.model, jx.synchronize(found.model, recent), AHEAD)[0])
+        settings = tuned_peer.tune(training, seconds, seed).best_params
+        theirs = tuned_peer.forecasts(settings, seed, training, recent, AHEAD)
+        inside = ((ours >= low) & (ours <= high)).all(axis=(1, 2))
+        errors = [float(np.median(jx.nmse(values, truth))) for values in (ours, theirs)]
+        report.row(seed, seconds, *errors, f"{inside.sum()} of {len(inside)}")
 
 
-def tune_peer(training, seconds, seed):
-    cut = 4 * len(training) // 5
-    recent, truth = windows(training, np.linspace(cut, len(training) - AHEAD, 20).astype(int))
-
-    def objective(trial):
-        ranges = {"leak": (0.1, 1), "radius": (0.05, 1.5), "input": (0.02, 3), "ridge": (1e-12, 10)}
-        settings = {k: trial.suggest_float(k, *limits, log=True) for k, limits in ranges.items()}
-        settings["bias"] = trial.suggest_float("bias", 0, 2)
-        values = peer_forecasts(settings, seed, training[:cut], recent)
-        return float(np.mean(np.log(jx.nmse(values, truth))))
-
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-    study.optimize(objective, timeout=seconds)
-    return study.best_params
+def competition(report, keys):
+    training, truth, rows = SERIES[:1000], SERIES[1000:1100], []
+    report.table("Key", "NMSE, one network", "Median of an ensemble of 20")
+    for seed in range(keys):
+        found = jx.autofit(training, key=jax.random.key(seed), progress=False)
+        whole, states = jx.ensemble(found.model, training, 20, key=jax.random.key(seed))
+        runs = (
+            jx.forecast(found.model, found.state, AHEAD)[0],
+            whole.forecast(states, AHEAD)[0].values,
+        )
+        rows.append([float(jx.nmse(values, truth)) for values in runs])
+        report.row(seed, *rows[-1])
+    report.row("Median", *np.median(rows, axis=0).tolist())
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--keys", type=int, default=3)
+    options.add_argument("--competition", action="store_true", help="1,000 samples, then 100 free")
     arguments = options.parse_args()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    series = np.asarray(datasets.santafe_laser(), float).reshape(-1, 1)
-    training, margin = series[:TRAINING], np.ptp(series) / 2
-    recent, truth = windows(
-        series, np.linspace(TRAINING + SEEN, len(series) - AHEAD, 20).astype(int)
-    )
     report = Report(arguments.out)
     report.say(machine("reservoirpy", "optuna"))
-    report.table("Key", "Seconds each", "Median NMSE", "ReservoirPy's", "Forecasts within range")
-    for seed in range(arguments.keys):
-        search = functools.partial(jx.autofit, training, key=jax.random.key(seed), progress=False)
-        seconds, found = once(search)
-        ours = np.asarray(jx.forecast(found.model, jx.synchronize(found.model, recent), AHEAD)[0])
-        theirs = peer_forecasts(tune_peer(training, seconds, seed), seed, training, recent)
-        inside = ((ours >= series.min() - margin) & (ours <= series.max() + margin)).all(
-            axis=(1, 2)
-        )
-        errors = [float(np.median(jx.nmse(values, truth))) for values in (ours, theirs)]
-        report.row(seed, seconds, *errors, f"{inside.sum()} of {len(inside)}")
+    (competition if arguments.competition else beside_the_peer)(report, arguments.keys)
 
 
 if __name__ == "__main__":

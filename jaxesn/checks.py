@@ -57,7 +57,7 @@ def _warn_narrowed() -> None:
 def as_array(value: Any, name: str) -> Any:
     """A real JAX or NumPy array. Host data stay on the host, where checks compile nothing."""
     if np.ma.isMaskedArray(value):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     if not is_concrete(value):
         value = jax.numpy.asarray(value)
     elif not isinstance(value, jax.Array):

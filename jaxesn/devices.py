@@ -1,8 +1,8 @@
 """Every choice that depends on the device. None changes a result beyond rounding or sampling."""
 
+import functools
 import importlib
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,7 +12,7 @@ import threadpoolctl
 
 
 def on_cpu() -> bool:
-    device = jax.config.jax_default_device or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"
 
 
@@ -59,7 +59,7 @@ def search_batch(length: int, width: int) -> int:
 
 def sharing() -> list[Any]:
     """The devices among which a sweep is shared: all of every host, unless one is the default."""
-    return [] if jax.device_count() == 1 or jax.config.jax_default_device else jax.devices()
+    return [] if jax.device_count() == 1 or jax.default_device.value else jax.devices()
 
 
 def lanes(points: int, width: int) -> int:
@@ -79,7 +79,7 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int)
         yield from map(function, items)
         return
     # JAX's `with` settings are local to a thread, and the workers need the caller's.
-    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+    x64, device = jax.enable_x64.value, jax.default_device.value
 
     def work(item: Any) -> Any:
         with jax.enable_x64(x64), jax.default_device(device):
@@ -87,8 +87,16 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int)
 
     importlib.import_module("scipy.linalg")  # its BLAS must be loaded before it can be limited
     with threadpoolctl.threadpool_limits(1, user_api="blas"):
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        pool = ThreadPoolExecutor(min(_cores(), 8))
         try:
             yield from pool.map(work, items)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def _cores() -> int:
+    """Those that this process may use, which on a cluster are fewer than the machine has."""
+    import joblib
+
+    return joblib.cpu_count()

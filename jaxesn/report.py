@@ -23,7 +23,8 @@ _PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title>
 <style>
-body {{ font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 15px/1.45 system-ui, sans-serif; color: #222;
+  max-width: 72rem; margin: 2rem auto; padding: 0 1rem }}
 h1 {{ font-size: 1.5rem }}
 div {{ overflow-x: auto }}
 table {{ border-collapse: collapse; width: 100%; font-size: 14px }}
@@ -33,7 +34,8 @@ img {{ width: 100%; margin-top: 2rem }}
 <h1>{title}</h1>
 <p>{samples:,} samples of {names}, dt {dt:g}. Times and rates are in the units of dt.</p>
 <div>{table}</div>
-<img alt="A forecast, the attractors, exponents, eigenvalues and persistence diagrams" src="data:image/png;base64,{image}">
+<img alt="A forecast, the attractors, exponents, eigenvalues and persistence diagrams"
+  src="data:image/png;base64,{image}">
 </html>
 """
 
@@ -54,7 +56,7 @@ def figure(evidence: Evidence, name: str = "channel 1") -> "Figure":
     ]
     plot.forecast(stretch, dt=evidence.dt, ax=ax["R"])
     ax["R"].set(title="The end of the free run", xlabel="time", ylabel=literal(name))
-    ax["R"].get_legend().remove()
+    ax["R"].legend().remove()
 
     near = [point for point in evidence.equilibria if not point.far]
     if len(shapes.projection.spreads) > 1:

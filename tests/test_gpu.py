@@ -1,4 +1,4 @@
-"""A GPU takes other paths (rollouts cut in time, batched searches), which must give the CPU's results."""
+"""A GPU takes other paths (time cut, batches), which must give the CPU's results."""
 
 import jax
 import numpy as np

@@ -52,7 +52,7 @@ class Homology:
 def landmarks(
     points: Float[np.ndarray, "points dim"], count: int
 ) -> tuple[Int[np.ndarray, " k"], float]:
-    """Up to `count` points, each the farthest from those before, and the distance that they cover."""
+    """Up to `count` points, each the farthest from those before, and the radius they cover."""
     centered = points - points.mean(axis=0)
     squares = np.einsum("ij,ij->i", centered, centered)
     nearest, chosen = np.full(len(points), np.inf), [int(squares.argmax())]
@@ -99,7 +99,7 @@ def diagram_distance(
     """The bottleneck distance between two diagrams' finite bars.
 
     With `relative`, each is divided by its cloud's diameter, to compare clouds in different spaces.
-    Only the 40 longest bars of each are matched, so the error is at most half the next one's length.
+    Only the 40 longest bars of each are matched, so the error is at most half the next one.
     """
     from persim import bottleneck
 

@@ -48,7 +48,7 @@ def fit(
         str | None, Option(metavar="A,B", help="Channels, by name or number.")
     ] = None,
     dt: Annotated[float | None, Option(help="Time between rows; overrides a time column.")] = None,
-    size: Annotated[int, Option(min=1, help="Units in the network.")] = 300,
+    size: Annotated[int | None, Option(min=1, help="Units in the network.  [default: 300]")] = None,
     trials: Trials = None,
     seed: Seed = 0,
     aim: Annotated[
@@ -108,7 +108,7 @@ def _start_jax() -> None:
 
     jax.config.update("jax_enable_x64", True)
     cache = platformdirs.user_cache_path("jaxesn")
-    if jax.config.jax_compilation_cache_dir is None and os.access(cache.parent, os.W_OK):
+    if jax.config.values["jax_compilation_cache_dir"] is None and os.access(cache.parent, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

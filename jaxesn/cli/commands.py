@@ -141,6 +141,7 @@ def _describe(table: Table) -> str:
     unit = "" if timeline.unit == "number" else f" {timeline.unit}{'s' * (timeline.step != 1)}"
     source = f" from column {table.time_column}" if table.time_column else ""
     return (
-        f"{len(table.values)} samples of {', '.join(table.names)}; dt {timeline.step:g}{unit}{source}"
+        f"{len(table.values)} samples of {', '.join(table.names)}; "
+        + f"dt {timeline.step:g}{unit}{source}"
         + (f"; {gaps} missing" if gaps else "")
     )

@@ -25,7 +25,9 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     check_output(out / "model.npz")
     print(f"Lorenz system: learning from {_TRAINING:,} samples of x alone.", flush=True)
     length = _TRAINING + _STARTS * _SEEN + _AHEAD
-    x = np.asarray(orbit(systems.lorenz(_DT), [1.0, 1.0, 20.0], length, discard=1000)[0])[:, :1]
+    x = np.asarray(orbit(systems.lorenz(_DT), np.array([1.0, 1.0, 20.0]), length, discard=1000)[0])[
+        :, :1
+    ]
     found = autofit(x[:_TRAINING], dt=_DT, key=jax.random.key(seed), trials=trials)
     model = found.model
     print(found)
@@ -53,9 +55,7 @@ def run(out: Path, trials: int | None, seed: int) -> None:
         figure.savefig(file, format="png", dpi=120)
     table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
     save_for_table(out / "model.npz", model, found.state, table=table)
-    print(
-        f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}\nVerifying the model against the equations.",
-        flush=True,
-    )
+    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}")
+    print("Verifying the model against the equations.", flush=True)
     verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
     print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")

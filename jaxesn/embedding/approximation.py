@@ -32,7 +32,7 @@ class Conjugacy(eqx.Module):
 
     @property
     def c1_error(self) -> Float[Array, ""]:
-        """The readout's error in the C¹ norm, which Theorem 2.4.5 says more units can make small."""
+        """The readout's error in the C¹ norm, which more units can make small (Theorem 2.4.5)."""
         return self.value_error + self.slope_error
 
 

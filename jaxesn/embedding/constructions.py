@@ -43,7 +43,7 @@ def block_reservoir(core: ESN, extra: int, *, key: PRNGKeyArray, scale: ArrayLik
     """The network of Theorem 2.4.13: Ã = [[A, 0], [X, 0]] and W̃_in = [W_in; Y].
 
     The `extra` units hear the core and the input and feed nothing back, so the core's embedding is
-    kept while the readout gains features. X, Y and their biases are Gaussian with deviation `scale`.
+    kept while the readout gains features. X, Y and their biases are Gaussian times `scale`.
     """
     recurrent, inputs, bias = core.matrices()
     n, extra = core.size, as_count(extra, "extra", 0)

@@ -51,7 +51,7 @@ class Equilibrium:
 
 
 def equilibria(system: Map, series: Any, *, starts: int = 48) -> list[Equilibrium]:
-    """The fixed points that Newton's method finds from `starts` spread over the data, nearest first.
+    """The fixed points that Newton's method finds from `starts` across the data, nearest first.
 
     For a model `series` holds observations, and for any other map points of an orbit.
     """
@@ -138,7 +138,7 @@ def _search(system: Map, guesses: Array) -> tuple[Newton, Array]:
 
 @dataclasses.dataclass(frozen=True)
 class Match:
-    """A true equilibrium and the model's nearest, with the runner-up to show how clear the match is.
+    """A true equilibrium and the model's nearest, with the runner-up to show how clear that is.
 
     Attributes:
         distance, runner_up: In the data's units, to the nearest equilibrium and the next.

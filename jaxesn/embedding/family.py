@@ -1,4 +1,4 @@
-"""The Echo State Family and Map (Definition 2.2.1, Theorem 2.2.2): a system's image in a reservoir."""
+"""The Echo State Family and Map (2.2.1 and 2.2.2): a system's image in a reservoir."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -140,7 +140,7 @@ def image(
     steps: int = 2000,
     washout: int = 200,
 ) -> Image:
-    """The Echo State Map and its derivative along a forward orbit, at depths of `washout` and more."""
+    """The Echo State Map and its derivative along a forward orbit, at least `washout` deep."""
     reservoir, washout = as_reservoir(network), as_count(washout, "washout", 0)
     path = track(system, observe, reservoir.inputs, x0, as_count(steps, "steps") + washout)
     return after(washout, push(reservoir, path))
@@ -155,7 +155,7 @@ def convergence(
     depth: int = 50,
     samples: int = 100,
 ) -> Float[Array, " depth"]:
-    """‖f_k − f‖ in the C¹ norm for k = 1, …, `depth`, with suprema over `samples` points of an orbit.
+    """‖f_k − f‖ in the C¹ norm for k = 1, …, `depth`, with suprema over `samples` of an orbit.
 
     f is stood for by a member at least five times deeper.
     """

@@ -34,7 +34,7 @@ class Trust:
     Attributes:
         exponents: The model's, along the data.
         siblings: The same for two networks that share no units with it: one is twice the size,
-            forgets faster, is driven harder and has less ridge; the other is fitted with more noise.
+            forgets faster, is driven harder and has less ridge; the other has more noise.
         conditional: The reservoir's own largest exponent, which hides all below it.
         doubt: How far the siblings are off, as a share of the exponent's size (or of the largest
             exponent's, where that is more). Infinite for one that is hidden.
@@ -52,7 +52,7 @@ class Trust:
 
 
 def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
-    """The exponents of the model's closed loop, with its Jacobians taken along a measured series."""
+    """The exponents of the model's closed loop, with Jacobians taken along a measured series."""
     return _along(model, observations(model, series), as_count(k, "k"), int(model.fitting.washout))
 
 

@@ -4,6 +4,7 @@ The last symbol of a word is the most significant, so a state gives up its symbo
 """
 
 import bisect
+import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -32,7 +33,7 @@ def _spans(coder: ArithmeticCoder) -> list[_Span]:
     """Each symbol's interval."""
     edges = [Fraction(edge) for edge in coder.edges.tolist()]
     unit = max(edge.denominator for edge in edges)
-    pairs = zip(edges, edges[1:], strict=False)
+    pairs = itertools.pairwise(edges)
     return [_Span(int(a * unit), int((b - a) * unit), unit.bit_length() - 1) for a, b in pairs]
 
 
@@ -79,7 +80,7 @@ def capacity(coder: ArithmeticCoder) -> int:
 
 
 def encode(coder: ArithmeticCoder, word: Any) -> Float[Array, " size"]:
-    """The coder's state after a word. It holds the last `capacity` symbols; `compress` holds all."""
+    """The state after a word. It holds the last `capacity` symbols; `compress` holds all."""
     places = _places(coder, word)[::-1]
     return drive(coder, np.asarray(coder.alphabet)[places])[1] if places else coder.initial_state()
 

@@ -5,7 +5,9 @@ each grid's boxes are unions of those cells.
 """
 
 import functools
+import itertools
 import operator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +63,8 @@ def tally(
         row, column = _cell(states, scales)
         # Unwanted points go to a spare last cell. The clip keeps NaN from writing out of bounds.
         place = jnp.where(wanted, jnp.clip(row * side + column, 0, side**2), side**2)
-        at, how = cells.at[place], {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+        at = cells.at[place]
+        how: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
         return at.set(1, **how) if dtype == "uint8" else at.add(1, **how)
 
     blank = host.empty((side**2 + 1,), run.washout.astype(dtype), clear=True)
@@ -81,12 +84,10 @@ def occupied(shards: list[np.ndarray], scales: tuple[int, ...], dtype: np.dtype)
     bits = functools.reduce(operator.or_, (np.packbits(square(x), axis=1) for x in shards))
     counts = []
     for starts in _first_cells(scales, dtype):
-        ends = np.append(starts[1:], len(bits))
-        rows = np.stack(
-            [np.bitwise_or.reduce(bits[a:b]) for a, b in zip(starts, ends, strict=True)]
-        )
+        boxes = list(itertools.starmap(slice, itertools.pairwise([*starts, len(bits)])))
+        rows = np.stack([np.bitwise_or.reduce(bits[box]) for box in boxes])
         columns = np.ascontiguousarray(np.unpackbits(rows[rows.any(axis=1)], axis=1).T)
-        counts.append(sum(np.count_nonzero(columns[a:b].max(axis=0)) for a, b in zip(starts, ends)))
+        counts.append(sum(np.count_nonzero(columns[box].max(axis=0)) for box in boxes))
     return np.array(counts)
 
 
@@ -114,9 +115,9 @@ def density(
     source, bins = source_for(reservoir, source), as_count(bins, "bins")
     if not fits_square(reservoir) or bins > MOST_EDGES // 2 or points >= 2**33:
         raise DataError(
-            f"A density needs two bounded units, at most {MOST_EDGES // 2} bins and under 2^33 points."
+            f"A density needs two bounded units, at most {MOST_EDGES // 2} bins and 2^33 points."
         )
     shards = shard_cells(
         reservoir, source, *plan(reservoir, points, key, washout), (bins,), "uint32"
     )
-    return sum(square(cells) / points for cells in shards)
+    return np.sum([square(cells) / points for cells in shards], axis=0)

@@ -75,7 +75,7 @@ def plan(reservoir: Reservoir, points: Any, key: Any, washout: Any) -> tuple[lis
     points, washout = as_count(points, "points"), np.int32(as_count(washout, "washout", 0))
     lanes = devices.lanes(points // _SHARDS, reservoir.size)
     keys = jax.random.split(jax.random.key(0) if key is None else key, _SHARDS)
-    shares = [np.int32(divmod((points + k) // _SHARDS, lanes)) for k in range(_SHARDS)]
+    shares = [np.array(divmod((points + k) // _SHARDS, lanes), np.int32) for k in range(_SHARDS)]
     return [Run(keys[k], shares[k], np.asarray(washout)) for k in range(_SHARDS)], lanes
 
 
@@ -181,7 +181,8 @@ def _sample(
 
     start = settle(reservoir, source, key, count, washout)
     found = lax.scan(take, start, length=-(-points // count))[1]
-    return Sample(*(x.reshape(-1, x.shape[-1])[:points] for x in found), source.alphabet)
+    states, history = (x.reshape(-1, x.shape[-1])[:points] for x in found)
+    return Sample(states, history, source.alphabet)
 
 
 def square_images(

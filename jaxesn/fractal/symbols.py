@@ -145,5 +145,6 @@ def source_for(reservoir: Reservoir, source: Source | None) -> Source:
 def symbol_values(source: Source, symbols: Int[ArrayLike, " lanes"]) -> Array:
     """The symbols at these places, as `(channels, lanes)`."""
     if len(source.alphabet) == 2:  # a choice, unlike a gather, fuses with the step
-        return jnp.where(jnp.asarray(symbols)[None] == 0, *source.alphabet[:, :, None])
+        first, second = source.alphabet[:, :, None]
+        return jnp.where(jnp.asarray(symbols)[None] == 0, first, second)
     return source.alphabet.T.at[:, symbols].get(mode="promise_in_bounds")

@@ -83,7 +83,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], Any]
             raise ModelFileError(f"{path} is not a jaxesn model file, or it was cut short.")
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            unpacked = sum(member.file_size for member in archive.zip.infolist())  # type: ignore[union-attr]
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             if unpacked > _LARGEST:
                 raise ModelFileError(
                     f"{path} unpacks to {unpacked / 2**30:.0f} GiB; the limit is {_LARGEST >> 30}."

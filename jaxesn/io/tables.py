@@ -46,7 +46,7 @@ def read_table(
     """Read a `.npy` file or a text table; `-` is standard input.
 
     `columns` picks channels by name, in any case, or by number from one. Without it every column
-    of numbers but the time is a channel. `dt` overrides a time column: rows are taken as they stand.
+    of numbers but the time is a channel. `dt` overrides a time column: rows stay as they stand.
     With `by_place`, channels are taken in their order where the file or `columns` has no names.
     """
     content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()

@@ -13,7 +13,7 @@ from ..host import with_cpu_kernel
 
 @functools.cache
 def _routine(name: str) -> Callable[..., None]:
-    """One of SciPy's LAPACK routines. Its Python wrappers keep the GIL, which would stall a search."""
+    """One of SciPy's LAPACK routines. Its Python wrappers keep the GIL, which stalls a search."""
     from scipy import LowLevelCallable
     from scipy.linalg import cython_lapack
 
@@ -81,4 +81,4 @@ def _potrf(lower: np.ndarray) -> None:
 
 
 cholesky = with_cpu_kernel(_cholesky, _potrf)
-"""The lower Cholesky factor of the symmetric matrix with this lower triangle; NaN if it has none."""
+"""The lower Cholesky factor of the symmetric matrix with this lower triangle, or else NaN."""

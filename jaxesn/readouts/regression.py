@@ -87,7 +87,7 @@ def _regress_jvp(primals: tuple, tangents: tuple, *, solver: str, intercept: boo
     zero = jax.tree.map(jnp.zeros_like, point)
 
     def balance(design: Design, ridge: Array, fit: tuple, misfit: Callable, kept: Any) -> tuple:
-        """The step that would meet the condition for the residuals `misfit(targets, guess, kept)`."""
+        """How far the condition is from met, for the residuals `misfit(targets, guess, kept)`."""
 
         def add(total: Array, rows: Array, kept: Any) -> tuple[Array, Array]:
             mask = rows[:, -1:]

@@ -1,6 +1,7 @@
 """Ridge regression from rows that arrive in chunks, in memory that does not grow with them."""
 
 import abc
+import dataclasses
 import math
 from typing import Any, Self
 
@@ -67,10 +68,14 @@ class NormalEquations(Ridge):
 
     @classmethod
     def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self:
-        return cls(jnp.zeros((features + targets + 1,) * 2, dtype), features, intercept)
+        return cls(
+            gram=jnp.zeros((features + targets + 1,) * 2, dtype),
+            features=features,
+            intercept=intercept,
+        )
 
     def update(self, rows: Float[Array, "rows width+1"]) -> Self:
-        return type(self)(linalg.add_gram(self.gram, rows), self.features, self.intercept)
+        return dataclasses.replace(self, gram=linalg.add_gram(self.gram, rows))
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         count, sums = self.gram[-1, -1], self.gram[-1, :-1]
@@ -102,7 +107,9 @@ class QR(Ridge):
     @classmethod
     def init(cls, features: int, targets: int, dtype: DTypeLike, intercept: bool = True) -> Self:
         zeros = jnp.zeros((features + targets,) * 2, dtype)
-        return cls(zeros, zeros[0, 0], zeros[0], features, intercept)
+        return cls(
+            triangle=zeros, count=zeros[0, 0], mean=zeros[0], features=features, intercept=intercept
+        )
 
     def update(self, rows: Float[Array, "rows width+1"]) -> Self:
         values, mask = rows[:, :-1], rows[:, -1]
@@ -117,7 +124,7 @@ class QR(Ridge):
             values = jnp.concatenate([values - jnp.outer(mask, own), step[None]])
             mean = mean + share * (own - mean)
         triangle = linalg.extend_triangle(self.triangle, values)
-        return type(self)(triangle, count, mean, self.features, self.intercept)
+        return dataclasses.replace(self, triangle=triangle, count=count, mean=mean)
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         return self.count, self.mean

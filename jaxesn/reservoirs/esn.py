@@ -116,7 +116,7 @@ class ESN(Reservoir):
             raise DataError(f"dtype must be float32, or float64 after {ENABLE_X64}; not {dtype}.")
         if not hasattr(key, "dtype"):
             raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
-        # A concrete key is drawn from at once, even inside `jit`, so the program never calls the host.
+        # A concrete key is drawn from at once, even inside `jit`, to keep the host out of it.
         with jax.core.eval_context() if is_concrete(key) else contextlib.nullcontext():
             weights, rest = draw(key, size, inputs + 1, degree, topology, distribution, dtype)
         one, ones = np.ones((), dtype), np.ones(inputs, dtype)

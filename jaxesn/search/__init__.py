@@ -11,5 +11,6 @@ from .sweeps import Sweep, sweep
 
 __all__ = [
     "Band", "Ensemble", "Found", "Holdout", "Outcome", "Quality", "Setting", "Skill", "Sweep",
-    "Trial", "Tuned", "autofit", "ensemble", "evaluate", "evaluate_all", "finetune", "sweep", "tune",
+    "Trial", "Tuned", "autofit", "ensemble", "evaluate", "evaluate_all", "finetune",
+    "sweep", "tune",
 ]  # fmt: skip

@@ -28,6 +28,7 @@ from .holdout import Holdout, mean_period
 from .quality import Quality
 from .strategy import GENERATION, Proposal, Strategy, Trial
 
+_SIZES = {"forecast": 300, "exponents": 600}
 _PILOT = 300  # a larger network's settings are first found at this size, and carry over
 # The places in the ranking that are refitted in turn. The very best tend to share one weakness,
 # so the later ones are drawn from further down.
@@ -68,8 +69,10 @@ class Found:
             f"{', fitted to the increment' * best.increment}",
             str(self.quality),
         ]
+        if self.model.limits is not None:
+            lines.append("Predictions are held to the data's range, which they would else leave.")
         if self.bounded is False:
-            lines.append("Long forecasts leave the data's range: trust only short ones.")
+            lines.append("Long forecasts stick at those limits: trust only short ones.")
         return "\n".join(lines)
 
 
@@ -77,9 +80,10 @@ def autofit(
     series: Any,
     *,
     dt: float = 1.0,
-    size: int = 300,
+    size: int | None = None,
     key: PRNGKeyArray | None = None,
     trials: int | None = None,
+    seconds: float | None = None,
     aim: str = "forecast",
     washout: int | None = None,
     horizon: int | None = None,
@@ -89,14 +93,16 @@ def autofit(
 
     Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data,
     or for a short series in each fifth in turn. One whose free run leaves the data's range loses
-    to any that stays. Ctrl-C ends the search and keeps the best so far.
+    half of its score. Ctrl-C ends the search and keeps the best so far.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
         dt: Time between samples. It labels the results and does not change the search.
-        size: Units in the network.
+        size: Units in the network: by default 300, or 600 to aim at the exponents.
         key: The same key gives the same model; a fixed one by default.
         trials: Reservoir settings to try, each with several ridges; 256 by default.
+        seconds: Try fewer if the search would take longer than this. The result then depends on
+            the machine's speed, and the final fit comes on top.
         aim: `"forecast"`, or `"exponents"`: a network that forgets fast, chosen so that independent
             fits agree on its Lyapunov exponents. From a partial observation only such a network
             shows the negative ones, and its forecasts are shorter.
@@ -106,9 +112,12 @@ def autofit(
     if not is_concrete(series, key):
         raise DataError("autofit decides as it goes, so it cannot run under jit, vmap or grad.")
     items = [np.asarray(item) for item in as_series_list(series)]
-    size, trials = as_count(size, "size"), as_count(256 if trials is None else trials, "trials")
-    require_choice(aim, "aim", ("forecast", "exponents"))
+    require_choice(aim, "aim", _SIZES)
+    size = as_count(_SIZES[aim] if size is None else size, "size")
+    trials = as_count(256 if trials is None else trials, "trials")
     as_setting(dt, "dt", default_float(), above=True)
+    limit = np.inf if seconds is None else float(as_setting(seconds, "seconds", float, above=True))
+    began = time.perf_counter()
     holdout = Holdout.of(items, washout, horizon, folds=None)
     draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
     channels = items[0].shape[1]
@@ -120,7 +129,6 @@ def autofit(
         aim == "exponents",
     )
     draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
-    began = time.perf_counter()
     tried: list[Trial] = []
     forecasts: dict[Trial, np.ndarray] = {}
 
@@ -139,11 +147,11 @@ def autofit(
             dt=dt, noise=trial.noise, key=noise_key, increment=trial.increment, solver="qr",
         )  # fmt: skip
 
-    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 4), trials // 3)
+    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 4), trials // 5)
     interrupted, finalists = False, []
     try:
         with bar("Searching", plain + weighed, progress) as advance:
-            for proposals in _generations(strategy, size, plain, tried):
+            for proposals in _generations(strategy, size, plain, tried, limit):
                 run(proposals, advance)
             if weighed:
                 finalists = most_certain(
@@ -179,19 +187,30 @@ def _ranked(tried: list[Trial]) -> list[Trial]:
 
 
 def _generations(
-    strategy: Strategy, size: int, total: int, tried: list[Trial]
+    strategy: Strategy, size: int, total: int, tried: list[Trial], seconds: float
 ) -> Iterator[list[Proposal]]:
     """Groups of proposals, each made once the caller has added the last one's trials to `tried`."""
+
+    def spent() -> float:
+        return max(len(tried) / total, tried[-1].seconds / seconds)
+
     full = 0 if size <= _PILOT else max(total // 8, 1)
-    stages = [(min(size, _PILOT), total - full), (size, total)]
-    for units, end in stages:
-        if not tried and end:
-            yield strategy.explore(units, min(end, max(GENERATION, end // 4)))
-        elif len(tried) < end:
+    pilot = min(size, _PILOT) if total > full else size
+    # Time is shared unlike trials, since one at full size costs many of the pilot's.
+    stages = [(pilot, total - full, seconds / 2 if full else seconds), (size, total, seconds)]
+    opening = strategy.explore(
+        pilot, min(max(total - full, 1), max(GENERATION, (total - full) // 4))
+    )
+    stride = len(opening) if seconds == np.inf else GENERATION
+    for k in range(0, len(opening), stride):
+        if not tried or tried[-1].seconds < seconds / 3:
+            yield opening[k : k + stride]
+    for units, end, deadline in stages:
+        if tried[-1].size != units:
             yield strategy.repeat(units, _ranked(tried)[: max(1, min(GENERATION, full // 2))])
-        while len(tried) < end:
+        while len(tried) < end and tried[-1].seconds < deadline:
             count = min(GENERATION, end - len(tried))
-            yield strategy.refine(units, count, _ranked(tried), len(tried) / total)
+            yield strategy.refine(units, count, _ranked(tried), min(spent(), 1))
 
 
 _free_run = jax.jit(free_run, static_argnums=3)
@@ -201,10 +220,13 @@ def _first_that_stays(
     finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout
 ) -> tuple[Trial, Forecaster, Array, bool]:
     """Fit the finalists to all the data in turn. More data make another model, so each runs free
-    again, for longer and from every start, and the first to stay on the attractor is taken.
+    again, for longer and from every start. One that stays on the attractor only when `limited` is
+    taken if it beats the others clearly.
     """
-    results = []
+    results: list[tuple] = []
     for trial in finalists:
+        if results and min(result[0] for result in results) <= trial.rank:
+            break
         try:
             model, state = refit(trial)
         except NumericalError:
@@ -212,10 +234,12 @@ def _first_that_stays(
         states = synchronize(model, np.asarray(holdout.recent))
         steps = max(2000, 10 * holdout.horizon)
         escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
-        rank = dataclasses.replace(trial, escapes=escapes, stalls=stalls).rank
+        if escapes:
+            model = model.limited(holdout.limits)
+            escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
+        score = trial.score + 0.15 * abs(trial.score) * (model.limits is not None)
+        rank = dataclasses.replace(trial, score=score, escapes=escapes, stalls=stalls).rank
         results.append((rank, trial, model, state, escapes))
-        if not escapes and (rank <= trial.rank or len(results) > 3):
-            break
     if not results:
         raise NumericalError("No setting gave a finite model.")
     return min(results, key=lambda result: result[0])[1:]

@@ -11,7 +11,7 @@ from ..training import Forecaster
 from .strategy import Proposal, Strategy, Trial
 
 _MOST = 12  # exponents looked at
-_SHORTLIST = 12
+_SHORTLIST = 8
 
 
 def most_certain(

@@ -28,7 +28,9 @@ def fingerprint(tree: Any) -> str:
 class Checkpoint:
     """Rows of `results` that are filled in order. Among several hosts, the first keeps the file."""
 
-    def __init__(self, path: str | os.PathLike[str] | None, identity: str, results: np.ndarray):
+    def __init__(
+        self, path: str | os.PathLike[str] | None, identity: str, results: np.ndarray
+    ) -> None:
         self.path, self.identity, self.results = path, identity, results
         self.done, self.written = 0, -np.inf
         if path is None:

@@ -50,7 +50,7 @@ class Tuned:
 
 class _Task(NamedTuple):
     holdout: Holdout
-    carry: Array | None
+    carry: Array
     dt: Array
     key: Array
     exponent: Array | None = None
@@ -80,7 +80,7 @@ def _losses(reservoir: Reservoir, ridge: Array, noise: Array, task: _Task) -> tu
 
 
 def _exponent(model: Forecaster, holdout: Holdout) -> Array:
-    """The largest exponent with Jacobians taken along the data, where its gradient stays bounded."""
+    """The largest exponent, taken along the data, where its gradient stays bounded."""
     samples = holdout.samples
     states = drive(Listener(model), samples.scaling.decode(samples.inputs))[0][holdout.washout :]
     growth = growth_rates(lambda v, x: model.step(x + v) - model.step(x), 0 * states[0], states, 1)
@@ -90,7 +90,7 @@ def _exponent(model: Forecaster, holdout: Holdout) -> Array:
 def _descend(
     slope: Callable[[Any, int], tuple[Any, Any]], start: Any, steps: int, rate: float, show: bool
 ) -> tuple[Any, float, np.ndarray]:
-    """Adam, with `slope(point, step)` giving the gradient and both scores. Ctrl-C keeps the best."""
+    """Adam, with `slope(point, step)` giving a gradient and both scores. Ctrl-C keeps the best."""
     import optax
 
     rate = float(as_setting(rate, "learning_rate", float, above=True))
@@ -230,11 +230,8 @@ def tune(
 
 def _task(holdout: Holdout, increment: bool, dt: Any, key: Any) -> _Task:
     dtype = holdout.truth.dtype
-    carry, key = (
-        np.ones((), dtype) if increment else None,
-        jax.random.key(0) if key is None else key,
-    )
-    return to_device(_Task(holdout, carry, as_setting(dt, "dt", dtype, above=True), key))  # type: ignore[arg-type]
+    carry, key = np.asarray(bool(increment), dtype), jax.random.key(0) if key is None else key
+    return to_device(_Task(holdout, carry, as_setting(dt, "dt", dtype, above=True), key))
 
 
 def _weights(esn: ESN) -> tuple[Array, ...]:

@@ -40,7 +40,7 @@ class Ensemble(eqx.Module):
         floor: f at each lead time, for the error that the members share. Past its end it rises
             with the power `growth` of the lead time.
         factors: q at each lead time, for levels from 0 to 1: the quantiles of held-out errors.
-        low, high: Where the data are stationary, their range widened by half; else the largest floats.
+        low, high: The data's range widened by half, or no bound if they drift.
     """
 
     members: tuple[Forecaster, ...]
@@ -66,7 +66,7 @@ class Ensemble(eqx.Module):
     def forecast(
         self, states: Float[ArrayLike, "*starts members dim"], steps: int, level: ArrayLike = 0.9
     ) -> tuple[Band, Float[Array, "*starts members dim"]]:
-        """A forecast whose intervals hold the share `level` of what follows, and the last states."""
+        """A forecast with intervals that hold the share `level` of values, and the last states."""
         dtype, shape = self.floor.dtype, (len(self.members), self.dimension)
         states = as_float(states, "states", dtype)
         require_shape(states, "states", (*states.shape[:-2], *shape))
@@ -96,15 +96,15 @@ def _forecast(whole: Ensemble, states: Array, steps: int, level: Array) -> tuple
 
 
 def _summarize(values: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """The members' median and mean distance from it. One that diverges counts as at the range's end."""
+    """The members' median and mean distance from it. One that diverges is clipped first."""
     low, high = (jnp.broadcast_to(x, values.shape) for x in (low, high))
     values = jnp.clip(values, low, high)
     center = jnp.nanmedian(values, axis=0)
     return center, jnp.nanmean(jnp.abs(values - center[None]), axis=0)
 
 
-def _forecasts(setting: Setting, holdout: Holdout, key: Array) -> Array:
-    return held_out(setting, holdout, key)[2][0]
+def _forecasts(setting: Setting, holdout: Holdout, key: Array, limits: Array | None) -> Array:
+    return held_out(setting, holdout, key, limits)[2][0]
 
 
 def ensemble(
@@ -133,14 +133,16 @@ def ensemble(
     if not holdout.stationary:  # an earlier fifth would be interpolated, which is too easy
         holdout = Holdout.of(items, int(how.washout), horizon, starts=250)
     carry = np.asarray(model.carry is not None, dtype)
-    settings = [Setting(net, how.noise, carry, how.ridge[None]) for net in networks]  # type: ignore[arg-type]
-    runs = in_batches(_forecasts, settings, holdout, key, batch=1, width=model.reservoir.size)
+    settings = [Setting(net, how.noise, carry, how.ridge[None]) for net in networks]
+    runs = in_batches(
+        _forecasts, settings, holdout, key, model.limits, batch=1, width=model.reservoir.size
+    )
     largest = np.full(model.channels, np.finfo(dtype).max ** 0.5, dtype)
     low, high = (holdout.low, holdout.high) if holdout.stationary else (-largest, largest)
     center, spread = map(np.asarray, jax.jit(_summarize)(np.stack(list(runs)), low, high))
     calibration = _calibrate(center, spread, np.asarray(holdout.truth), bool(holdout.stationary))
     models, states = zip(*fitted, strict=True)
-    whole = Ensemble(models, *(x.astype(dtype) for x in calibration), low, high)  # type: ignore[call-arg,arg-type]
+    whole = Ensemble(models, *(x.astype(dtype) for x in calibration), low, high)  # type: ignore[call-arg]
     return to_device(whole), jnp.stack(states)
 
 

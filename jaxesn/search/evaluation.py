@@ -61,11 +61,9 @@ def running_level(forecasts: Array, holdout: Holdout) -> Float[Array, "starts ho
 def free_run(model: Forecaster, states: Array, holdout: Holdout, steps: int) -> tuple[Array, Array]:
     """Whether a long forecast from any of the states leaves the data's range, or comes to rest."""
     values = closed_loop(model, states, steps)[0]
-    low, high = (jnp.broadcast_to(x, values.shape) for x in (holdout.low, holdout.high))
-    outside = ~((values >= low) & (values <= high)) & (high > low)
     motion = model.scaling.encode(values[:, -steps // 4 :]).std(axis=1).max(axis=1)
     stalls = (motion < 0.1).any() & (model.spread > 0).any()
-    return outside.any() & holdout.stationary, stalls & holdout.stationary
+    return holdout.strays(model, values).any() & holdout.stationary, stalls & holdout.stationary
 
 
 def fit_ridges(setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 1.0) -> Forecaster:
@@ -89,14 +87,14 @@ def pick(stack: Any, *index: Array | int) -> Any:
 
 
 def held_out(
-    setting: Setting, holdout: Holdout, key: PRNGKeyArray
+    setting: Setting, holdout: Holdout, key: PRNGKeyArray, limits: Array | None = None
 ) -> tuple[Forecaster, Array, Float[Array, "ridges starts horizon channels"]]:
     """The models by fold and ridge, the starting states by fold, and each ridge's forecasts."""
 
     def fold(part: tuple[Array, Array]) -> tuple[Forecaster, Array, Array]:
         models = fit_ridges(setting, holdout.fold(part[0]), key)
         states = listen(pick(models, 0), part[1], None, None, False)
-        run = lambda model: closed_loop(model, states, holdout.horizon)[0]  # noqa: E731
+        run = lambda model: closed_loop(model.limited(limits), states, holdout.horizon)[0]  # noqa: E731
         return models, states, devices.map_over(run, models)
 
     recent = holdout.recent.reshape(len(holdout.masks), -1, *holdout.recent.shape[1:])
@@ -105,13 +103,14 @@ def held_out(
 
 
 def evaluate(setting: Setting, holdout: Holdout, key: PRNGKeyArray) -> Outcome:
-    """Fit one setting and score its held-out forecasts. A failure shows in the score."""
-    models, states, forecasts = held_out(setting, holdout, key)
+    """Fit one setting and score its held-out forecasts, which are kept to the data's range."""
+    models, states, forecasts = held_out(setting, holdout, key, holdout.limits)
     scores = jax.vmap(closed_loop_score, (0, None))(forecasts, holdout)
     best = jnp.argmin(scores)
     steps, starts = max(1500, 5 * holdout.horizon), states.shape[1]
     few = states[-1, :: max(starts // 4, 1)]
-    return Outcome(scores, forecasts[best], *free_run(pick(models, -1, best), few, holdout, steps))
+    model = pick(models, -1, best).limited(holdout.limits)
+    return Outcome(scores, forecasts[best], *free_run(model, few, holdout, steps))
 
 
 def evaluate_all(

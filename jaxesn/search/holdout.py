@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from ..checks import DataError, as_count, to_device
 from ..series import bridged, may_have_gaps
+from ..training import Forecaster
 from ..training.samples import Samples, join, prepare
 
 SHORTEST = 40
@@ -47,6 +48,21 @@ class Holdout(eqx.Module):
     @property
     def horizon(self) -> int:
         return self.truth.shape[1]
+
+    @property
+    def limits(self) -> Float[Array, "2 channels"]:
+        """For `Forecaster.limited`: the data's range widened by a twentieth, unless they drift."""
+        inward = 0.225 * (self.high - self.low)
+        far = jnp.finfo(inward.dtype).max ** 0.5
+        ends = jnp.stack([self.low + inward, self.high - inward])
+        return jnp.where(self.stationary, ends, jnp.array([[-far], [far]], ends.dtype))
+
+    def strays(self, model: Forecaster, values: Float[Array, "... steps channels"]) -> Array:
+        """Where free runs leave the range, or lie on a model's limits if they do so for long."""
+        low, high = (jnp.broadcast_to(x, values.shape) for x in (self.low, self.high))
+        outside = (~((values >= low) & (values <= high)) & (high > low)).any(axis=-1)
+        pinned = model.pinned(values)
+        return outside | (pinned & (pinned.mean(axis=-1, keepdims=True) > 0.05))
 
     @classmethod
     def of(
@@ -135,7 +151,7 @@ _prepare = jax.jit(prepare, static_argnames=("standardize", "gaps"))
 
 
 def mean_period(series: list[np.ndarray]) -> float:
-    """The data's time scale in samples: one over the mean frequency of the longest series' power."""
+    """The time scale in samples: one over the mean frequency of the longest series' power."""
     values = bridged(max(series, key=len)).astype(np.float64)
     values = values[:, np.ptp(values, axis=0) > 0]
     if values.size == 0:

@@ -36,19 +36,17 @@ class Trial:
     seconds: float = dataclasses.field(default=0.0, compare=False)
 
     @property
-    def merit(self) -> float:
-        """The score with two mild penalties; lower is better.
+    def rank(self) -> float:
+        """The score with its penalties; lower is better.
 
-        Coming to rest costs only a share, since for noise that is the best forecast. Memory
-        breaks ties: a network shows the system's exponents only if it forgets faster than they act.
+        Escaping forfeits half of it, which loses to any useful model that stays. Coming to rest
+        costs less, since for noise that is the best forecast. Memory breaks ties: a network shows
+        the system's exponents only if it forgets faster than they act.
         """
         memory = 1 - self.leak + self.leak * self.spectral_radius
-        return self.score + abs(self.score) * (0.2 * self.stalls + 0.02 * memory)
-
-    @property
-    def rank(self) -> tuple[bool, float]:
-        """Sorts the best first: a trial that escapes loses to any that does not."""
-        return self.escapes, self.merit
+        return self.score + abs(self.score) * (
+            0.5 * self.escapes + 0.2 * self.stalls + 0.02 * memory
+        )
 
     def reservoir(self, draw: ESN) -> ESN:
         return draw.replace(
@@ -114,16 +112,16 @@ class Strategy:
             bottom = max(2 * point[3] - 7, self.low[4])
             top = min(max(bottom + 14, -8 if noise < 0.7 else -np.inf), 1)
             point[4] = (bottom + top) / 2
-            proposals.append(self._proposal(size, point, increment < 0.5, (top - bottom) / 2))
+            proposals.append(self.proposal(size, point, increment < 0.5, (top - bottom) / 2))
         return proposals
 
     def refine(
         self, size: int, count: int, trials: Sequence[Trial], progress: float
     ) -> list[Proposal]:
-        """Mutations of the best trials, shaped like their scatter and smaller as `progress` nears 1."""
+        """Mutations of the best trials, shaped like their scatter and shrinking with `progress`."""
         # Accurate settings that escape are often one step from the best, so they may be parents.
-        elite = sorted(trials, key=lambda t: t.merit + 0.15 * abs(t.merit) * t.escapes)[:_ELITE]
-        points = np.array([self._point(trial) for trial in elite])
+        elite = sorted(trials, key=lambda t: t.rank - 0.35 * abs(t.score) * t.escapes)[:_ELITE]
+        points = np.array([self.point(trial) for trial in elite])
         scatter = (points - points.mean(axis=0)) / np.sqrt(len(elite))
         proposals = []
         for _ in range(count):
@@ -134,7 +132,7 @@ class Strategy:
             point = points[parent] + jitter + 0.6 * self.random.normal(size=len(elite)) @ scatter
             point[3] += elite[parent].escapes * abs(self.random.normal())
             increment = elite[parent].increment ^ (self.random.random() < 0.15)
-            proposals.append(self._proposal(size, point, increment, 2.5 - progress))
+            proposals.append(self.proposal(size, point, increment, 2.5 - progress))
         return proposals
 
     def forgetful(self, size: int, count: int, floor: float) -> list[Proposal]:
@@ -146,21 +144,21 @@ class Strategy:
         for radius, bias, noise, ridge, scale in self.random.random((count, 5)):
             point = np.zeros_like(self.low)
             point[:2] = -1.7 + radius, np.log10(0.3 + 1.2 * bias)
-            point[3] = min(np.log10(max(floor, 1e-30)) + 1.5 * noise, -2)
+            point[3] = min(np.log10(max(floor, 1e-30)) + 2 * noise, -2)
             point[4] = 2 * point[3] - 12 + 4 * ridge
-            point[5:] = -0.2 + 0.6 * scale - np.log10(self.channels)
-            proposals.append(self._proposal(size, point, False, 0.0))
+            point[5:] = 0.5 * scale - np.log10(self.channels)
+            proposals.append(self.proposal(size, point, False, 0.0))
         return proposals
 
     def repeat(self, size: int, trials: Sequence[Trial]) -> list[Proposal]:
         """The same settings at another size."""
-        return [self._proposal(size, self._point(t), t.increment, 2.5) for t in trials]
+        return [self.proposal(size, self.point(t), t.increment, 2.5) for t in trials]
 
-    def _point(self, trial: Trial) -> np.ndarray:
+    def point(self, trial: Trial) -> np.ndarray:
         numbers = [trial.spectral_radius, trial.bias_scale, trial.leak, trial.noise, trial.ridge]
         return np.log10(np.maximum([*numbers, *trial.input_scale], 10**self.low))
 
-    def _proposal(self, size: int, point: np.ndarray, increment: bool, reach: float) -> Proposal:
+    def proposal(self, size: int, point: np.ndarray, increment: bool, reach: float) -> Proposal:
         point = np.clip(point, self.low, self.high)
         values = 10**point
         values[[0, 3]] *= point[[0, 3]] > self.low[[0, 3]]  # the lowest radius and noise are none

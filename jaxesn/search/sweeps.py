@@ -242,7 +242,7 @@ def _own_scores(
 
 
 def _identity(function: Callable, settings: list[Setting], arguments: tuple) -> str:
-    """A digest of all that the scores depend on: the traced program, its constants and its inputs."""
+    """A digest of all that the scores depend on: the traced program, constants and inputs."""
     program = eqx.filter_make_jaxpr(function)(settings[0], *arguments)[0]
     text = re.sub(r" at 0x\w+", "", str(program))
     inputs = eqx.filter((settings, arguments[0]), eqx.is_array)

@@ -14,7 +14,7 @@ from ..maps import Map
 
 
 class System(Map):
-    """A map given by equations. `start`, if known, is a point from which orbits reach the attractor."""
+    """A map given by equations. `start`, if known, is a point whose orbit finds the attractor."""
 
     start: eqx.AbstractVar[Float[Array, " dim"] | None]
 

@@ -70,7 +70,7 @@ def _follow_jvp(primals: tuple, tangents: tuple, *, substeps: int | None) -> tup
 def _integrate(
     rate: VectorField, x: Array, dt: Array, substeps: int | None, differentiable: bool
 ) -> Array:
-    """Only diffrax's bounded loops have derivatives in both modes, and they are ten times slower."""
+    """Only diffrax's bounded loops have derivatives in both modes, at ten times the cost."""
     import diffrax
 
     term, zero = diffrax.ODETerm(lambda _time, y, _args: rate(y)), jnp.zeros_like(dt)

@@ -1,6 +1,5 @@
 """Systems in discrete time."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -67,7 +66,7 @@ def _rotate(point: Array, first: Array, second: Array) -> Array:
     return jnp.stack([cos * x - sin * y, sin * x + cos * y], axis=1).ravel()
 
 
-def torus(first: ArrayLike = 0.7, second: ArrayLike = math.sqrt(3)) -> Iterated:
+def torus(first: ArrayLike = 0.7, second: ArrayLike = 3**0.5) -> Iterated:
     """A quasi-periodic example: the planes (x₀, x₁) and (x₂, x₃) each turn by an angle a step.
 
     An orbit fills a torus. To see both turns, observe a sum such as x₀ + x₂.

@@ -26,7 +26,7 @@ def coordinates(*indices: int) -> Observation:
 
 
 def delay_map(system: Map, observe: Observation, dimension: int, lag: int = 1) -> Observation:
-    """Takens' map x ↦ (ω(x), ω(φˡ(x)), ω(φ²ˡ(x)), …) of `dimension` observations (Theorem 2.3.3)."""
+    """Takens' map x ↦ (ω(x), ω(φˡ(x)), ω(φ²ˡ(x)), …) of `dimension` observations (2.3.3)."""
     dimension, lag = as_count(dimension, "dimension"), as_count(lag, "lag")
 
     def delays(x: Array) -> Array:

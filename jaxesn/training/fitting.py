@@ -107,7 +107,8 @@ def refit(
         "standardize": how.standardize, "intercept": how.intercept,
         "increment": model.carry is not None and bool(model.carry),
     }  # fmt: skip
-    return fit(model.reservoir if reservoir is None else reservoir, series, **options | changes)
+    other, state = fit(reservoir or model.reservoir, series, **options | changes)
+    return other.limited(model.limits), state
 
 
 def fit_samples(

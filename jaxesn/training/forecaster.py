@@ -1,10 +1,12 @@
 """A trained network, as a map."""
 
+import dataclasses
+
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from ..checks import require_shape
+from ..checks import as_float, require_shape, to_device
 from ..maps import Map
 from ..readouts import Linear
 from ..reservoirs import Reservoir
@@ -52,6 +54,7 @@ class Forecaster(Map):
         carry: Share of the last input that is added to the readout: one if the readout was fitted
             to the increment, None if it was fitted to the next value.
         mean, spread: Mean and standard deviation of the training data.
+        limits: The lowest and highest predictions that it may make, if any. Set them by `limited`.
     """
 
     reservoir: Reservoir
@@ -62,12 +65,34 @@ class Forecaster(Map):
     spread: Float[Array, " channels"]
     dt: Float[Array, ""]
     fitting: Fitting
+    limits: Float[Array, "2 channels"] | None = None
 
     def __check_init__(self) -> None:
         require_shape(self.readout.weights, "The readout", (self.channels, self.reservoir.size))
         for statistic in (self.scaling.center, self.mean, self.spread):
             require_shape(statistic, "A statistic of the channels", (self.channels,))
         require_shape(self.dt, "dt", ())
+        if self.limits is not None:
+            require_shape(self.limits, "limits", (2, self.channels))
+
+    def limited(self, limits: Float[ArrayLike, "2 channels"] | None) -> "Forecaster":
+        """The same model, but with its predictions held between (low, high), in the data's units.
+
+        A network that has seen too little of an attractor flies off where it meets something new.
+        Held in range, it mostly finds its way back.
+        """
+        if limits is not None:
+            limits = to_device(as_float(limits, "limits", self.dt.dtype).reshape(2, -1))
+        return dataclasses.replace(self, limits=limits)
+
+    def pinned(self, values: Float[Array, "... channels"]) -> Bool[Array, "..."]:
+        """Which predictions lie on the limits."""
+        if self.limits is None:
+            return jnp.zeros(values.shape[:-1], bool)
+        low, high = (jnp.broadcast_to(x, values.shape) for x in self.limits)
+        return (jnp.minimum(values - low, high - values) < 1e-4 * (high - low)).any(
+            axis=-1, where=high > low
+        )
 
     @property
     def channels(self) -> int:
@@ -89,7 +114,11 @@ class Forecaster(Map):
         """The next scaled input."""
         state, last = parts
         output = self.readout(state)
-        return output if self.carry is None or last is None else output + self.carry * last
+        if self.carry is not None and last is not None:
+            output += self.carry * last
+        return (
+            output if self.limits is None else jnp.clip(output, *self.scaling.encode(self.limits))
+        )
 
     def absorb(self, parts: Parts, u: Float[Array, " channels"]) -> Parts:
         """The state after the scaled input `u`."""

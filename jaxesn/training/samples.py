@@ -45,12 +45,13 @@ class Samples(eqx.Module):
         count = jnp.int32(len(self.inputs))
         fitting = Fitting(ridge, noise, self.washout, count, residual, self.standardize, intercept)
         return Forecaster(
-            reservoir, readout, self.scaling, carry, self.mean, self.spread, dt, fitting
-        )
+            reservoir=reservoir, readout=readout, scaling=self.scaling, carry=carry, mean=self.mean,
+            spread=self.spread, dt=dt, fitting=fitting,
+        )  # fmt: skip
 
 
 def join(series: list[Any], washout: int) -> tuple[Any, np.ndarray]:
-    """The series end to end, and each row's place in its own. Refuses what leaves nothing to fit."""
+    """The series end to end, and each row's place in its own. Refuses too little to fit."""
     lengths = [len(item) for item in series]
     if min(lengths) < washout + 2:
         which = f"Series {np.argmin(lengths)}" if len(series) > 1 else "The series"
@@ -148,7 +149,7 @@ class NextSample(Design):
 
         restart = jnp.append(samples.first[1:], False)
         rows = _Rows(inputs, targets, restart, samples.usable.astype(inputs.dtype))
-        return cls(reservoir, jax.tree.map(cut, rows))
+        return cls(reservoir=reservoir, chunks=jax.tree.map(cut, rows))
 
     @property
     def shape(self) -> tuple[int, int]:

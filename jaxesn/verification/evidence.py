@@ -52,7 +52,7 @@ class Reference:
     equilibria: list[embedding.Equilibrium]
     homology: Homology
     embedding: embedding.Embedding
-    conjugacy: embedding.Conjugacy
+    conjugacy: approximation.Conjugacy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +64,9 @@ class Evidence:
         forecast, truth: The forecast of median error, and what followed.
         run: A long free run. `escape` is the step at which it left the data's range, if it did; the
             measures of its attractor, `spectrum` and the autonomous shape, are then missing.
+        pinned: The share of the run that lies on the model's limits.
         trusted: Which exponents of `spectrum` are the system's.
-        dimensions: Correlation dimensions of the data and of the run, in the same delay coordinates.
+        dimensions: Correlation dimensions of the data and the run, in the same delay coordinates.
     """
 
     series: np.ndarray
@@ -76,6 +77,7 @@ class Evidence:
     synchronization: embedding.Synchronization
     run: np.ndarray
     escape: int | None
+    pinned: float
     spectrum: Spectrum | None
     trust: embedding.Trust
     trusted: np.ndarray
@@ -156,8 +158,7 @@ def gather(
 
     state = synchronize(model, raw)
     run = np.asarray(closed_loop(model, state, steps)[0])
-    low, high = np.asarray(holdout.low), np.asarray(holdout.high)
-    outside = (~((run >= low) & (run <= high)) & (high > low)).any(axis=1)
+    outside = np.asarray(jax.jit(Holdout.strays)(holdout, model, run))
     escape = int(outside.argmax()) if outside.any() else None
     # Most of the time goes into compiling, which threads can share.
     jobs: list[Callable[[], Any]] = [
@@ -183,6 +184,7 @@ def gather(
         synchronization=contraction.conclude(model, values, norm, sampled=True),
         run=run,
         escape=escape,
+        pinned=0.0 if model.limits is None else float(model.pinned(run).mean()),
         spectrum=jax.device_get(spectrum),
         trust=trust,
         trusted=np.zeros(k, bool) if spectrum is None else agrees(spectrum, trust),

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Status(enum.StrEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """One row of a verification: what the model shows, what it is compared with, and what that means."""
+    """One row of a verification: what the model shows, against what, and what that means."""
 
     name: str
     status: Status
@@ -70,9 +71,11 @@ def _prediction(evidence: Evidence) -> Iterator[Finding]:
         f"{trivial:.2g} for the mean or last value", "" if good else reason,
     )  # fmt: skip
     yield Finding(
-        "Valid time", Status.INFO, f"{'at least ' * (own.valid_time >= quality.horizon)}{own.valid_time:.3g}",
+        "Valid time", Status.INFO,
+        f"{'at least ' * (own.valid_time >= quality.horizon)}{own.valid_time:.3g}",
         f"{quality.autoregression.valid_time:.3g} for a linear model",
-        f"Median of {quality.starts} starts in the data's last fifth; a test only if the model has not seen it.",
+        f"Median of {quality.starts} starts in the data's last fifth; "
+        "a test only if the model has not seen it.",
     )  # fmt: skip
 
 
@@ -111,10 +114,15 @@ def _repeats(series: np.ndarray, length: int) -> float:
 def _long_run(evidence: Evidence) -> Iterator[Finding]:
     data, spectrum = evidence.series, evidence.spectrum
     if spectrum is None:
-        reason = "The model diverges: its free run leaves the data's range, widened by half."
+        reason = (
+            "The model diverges: its free run leaves the data's range, or is pinned at its limits."
+        )
         yield Finding("Bounded", Status.FAIL, f"leaves at step {evidence.escape}", note=reason)
         return
-    yield Finding("Bounded", Status.PASS, f"for {len(evidence.run):,} steps")
+    held = (
+        f"It lies on its own limits for {evidence.pinned:.2%} of them." if evidence.pinned else ""
+    )
+    yield Finding("Bounded", Status.PASS, f"for {len(evidence.run):,} steps", note=held)
 
     run, spread = evidence.run[len(evidence.run) // 10 :], data.std(axis=0)
     late, length = run[len(run) // 2 :], min(len(data), len(run) // 2)
@@ -223,7 +231,7 @@ def _equilibria(evidence: Evidence) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-def _place(point: np.ndarray, size: float) -> str:
+def _place(point: np.ndarray, size: Any) -> str:
     return _listed(np.where(np.abs(point) < 1e-4 * size, 0, point)[:4]) + ", …" * (len(point) > 4)
 
 

@@ -64,7 +64,8 @@ class Verification:
             )
 
         rows = [row(dataclasses.astuple(f), color=_COLORS[f.status]) for f in self.findings]
-        return f"<p><b>{html.escape(self.summary)}</b></p><table>{row(_HEADER, 'th')}{''.join(rows)}</table>"
+        table = f"<table>{row(_HEADER, 'th')}{''.join(rows)}</table>"
+        return f"<p><b>{html.escape(self.summary)}</b></p>{table}"
 
     def as_dict(self) -> dict[str, Any]:
         """The findings and their main numbers, ready for JSON. What is not finite becomes None."""

@@ -168,7 +168,7 @@ def from_matrix(matrix: Any, dtype: DTypeLike | None = None) -> Weights:
     values = np.zeros((max(counts.max(), 1), size), data.dtype)
     columns = np.zeros(values.shape, np.int32)
     values[place, row], columns[place, row] = data, rows.indices
-    return SparseRows(values, columns)  # type: ignore[arg-type]
+    return SparseRows(values, columns)
 
 
 def pad_to_common_width(trees: Sequence[Tree]) -> list[Tree]:

@@ -63,14 +63,14 @@ def test_every_verdict(quick, lorenz):
     washout = embedding.synchronization(loose, inputs).washout
     apart = jx.drive(loose, inputs)[0] - jx.drive(loose, inputs, np.ones(12))[0]
     assert np.abs(apart[washout]).max() < 1e-14 < np.abs(apart[washout // 2]).max()
-    with pytest.raises(jx.DataError, match="reaches 1.2"):
+    with pytest.raises(jx.DataError, match=r"reaches 1\.2"):
         verdict(quick, supremum=1.1, **known)
 
 
 def test_a_reservoir_is_built_to_meet_the_bound_where_its_leak_allows(quick):
     matrix = embedding.contracting(quick.replace(leak=0.5), 1.27, margin=1e-9).matrices()[0]
     assert (0.5 + 0.5 * np.linalg.norm(matrix, 2)) * 1.27 == pytest.approx(1)
-    with pytest.raises(jx.DataError, match="must exceed 0.21"):
+    with pytest.raises(jx.DataError, match=r"must exceed 0\.21"):
         embedding.contracting(quick.replace(leak=0.2), 1.27)
 
 

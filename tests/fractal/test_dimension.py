@@ -109,7 +109,7 @@ def test_lyapunov_dimensions_of_the_papers_network(alpha, beta, dimension):
 
 
 def test_the_lyapunov_dimension_of_a_linear_network_and_its_gradient():
-    """Every exponent of an orthogonal linear network is log α, so the dimension is −log 2 / log α."""
+    """Every exponent of an orthogonal linear network is log α, which gives −log 2 / log α."""
 
     def dimension(alpha):
         settings = {"topology": "orthogonal", "activation": "identity"}

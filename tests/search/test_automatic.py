@@ -71,13 +71,13 @@ def test_scores_equal_those_of_plain_fits(esn, lorenz):
     assert np.array_equal(holdout.truth[0, 0], series[1600])
 
 
-def test_a_model_that_leaves_the_attractor_loses_to_any_that_stays(lorenz):
+def test_a_model_that_leaves_the_attractor_loses_to_a_fair_one_that_stays(lorenz):
     unstable = jx.ESN.random(40, 3, key=KEY, spectral_radius=1.3, bias_scale=0.05, leak=0.02)
     setting = Setting(unstable, np.array(0.0), np.array(1.0), np.array([1e-20, 1e-22]))
     (outcome,) = evaluate_all([setting], Holdout.of([lorenz[:2000]]), KEY)
     assert outcome.escapes
     settings = (40, 0.5, (0.1,), 1, 1, 0, 1e-6, False)
-    assert Trial(*settings, score=-1).rank < Trial(*settings, score=-30, escapes=True).rank
+    assert Trial(*settings, score=-16).rank < Trial(*settings, score=-30, escapes=True).rank
 
 
 def test_ctrl_c_keeps_the_best_so_far(lorenz, monkeypatch):

@@ -97,9 +97,10 @@ print(json.dumps([jax.device_count(), found.scores.tolist()]))
 """
 HOSTS = """
 from jaxlib import _jax
-_jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+make, address = _jax.make_gloo_tcp_collectives, "127.0.0.1:{port}"
+_jax.make_gloo_tcp_collectives = functools.partial(make, hostname="127.0.0.1")
 jax.config.update("jax_num_cpu_devices", 2)
-jax.distributed.initialize("127.0.0.1:{port}", 2, {rank}, coordinator_bind_address="127.0.0.1:{port}")
+jax.distributed.initialize(address, 2, {rank}, coordinator_bind_address=address)
 """
 SLOWLY = """
 from jaxesn.search.checkpoint import Checkpoint

@@ -1,11 +1,12 @@
-"""What autofit's models show of the Lorenz system: exponents, equilibria and homology, key by key."""
+"""autofit on the Lorenz system, key by key: valid time, exponents, equilibria and homology."""
 
+import jax
 import numpy as np
 
 import jaxesn as jx
 
-from . import accuracy
-from .common import Report, machine, parser
+from .common import Report, machine, once, parser
+from .flows import Task
 
 PARAMETERS = {
     "10,28,8/3": {},
@@ -19,9 +20,11 @@ def numbers(values, trusted=None):
     return ", ".join(f"{value:.3f}{mark}" for value, mark in zip(values, marks, strict=True))
 
 
-def trial(system, channels, noise, aim, seed):
-    found, valid, seconds, series = accuracy.trial(system, channels, noise, seed, aim=aim)
-    spectrum = jx.lyapunov(found.model, found.state, 3, 400_000, series=series)
+def trial(system, exponent, channels, noise, seed, **options):
+    task = Task.of(system, exponent, channels, noise, seed)
+    series, key = task.training, jax.random.key(seed)
+    seconds, found = once(lambda: jx.autofit(series, dt=0.01, key=key, progress=False, **options))
+    spectrum = jx.lyapunov(found.model, found.state, 3, 200_000, series=series)
     near = [point for point in jx.equilibria(found.model, series) if not point.far]
     true = jx.equilibria(system, jx.orbit(system, system.start, 10_000, discard=1000)[0])
     matches = jx.embedding.match_equilibria(near, true, jx.systems.coordinates(*channels))
@@ -29,7 +32,7 @@ def trial(system, channels, noise, aim, seed):
     wings = [m.rate_distances[0] / abs(m.true.rates[0]) for m in close if m.true.rates[0].imag]
     shapes = jx.verification.shapes(found.model, series, found.state)
     return (
-        valid,
+        task.test(found.model),
         numbers(spectrum.exponents, spectrum.trusted),
         f"{len(close)} of {len(true)}",
         f"{max(wings, default=np.nan):.3%}",
@@ -45,6 +48,8 @@ def main():
     options.add_argument("--parameters", default="10,28,8/3", choices=PARAMETERS, help="σ,ρ,β")
     options.add_argument("--noise", type=float, default=0.0)
     options.add_argument("--keys", type=int, default=10)
+    options.add_argument("--first", type=int, default=0, help="the first key")
+    options.add_argument("--size", type=int)
     arguments = options.parse_args()
     system, report = (
         jx.systems.lorenz(0.01, **PARAMETERS[arguments.parameters]),
@@ -52,7 +57,8 @@ def main():
     )
     channels = ["xyz".index(name) for name in arguments.seen]
     report.say(machine())
-    report.say(f"From the equations: {numbers(accuracy.exponents(system))}")
+    true = jx.lyapunov(system, system.start, steps=500_000).exponents
+    report.say(f"From the equations: {numbers(true)}")
     report.table(
         "Key",
         "Valid time",
@@ -62,8 +68,9 @@ def main():
         "b₁",
         "Search, s",
     )
-    for seed in range(arguments.keys):
-        report.row(seed, *trial(system, channels, arguments.noise, arguments.aim, seed))
+    for seed in range(arguments.first, arguments.first + arguments.keys):
+        how = {"aim": arguments.aim, "size": arguments.size}
+        report.row(seed, *trial(system, float(true[0]), channels, arguments.noise, seed, **how))
 
 
 if __name__ == "__main__":
