@@ -158,6 +158,7 @@ def autofit(
                     _ranked(tried), strategy, weighed, max(items, key=len),
                     score=lambda proposals: run(proposals, lambda _: None),
                     model=lambda trial: refit(trial)[0], advance=advance,
+                    stays=lambda model: not any(_long_run(model, holdout)),
                 )  # fmt: skip
     except KeyboardInterrupt:
         if not tried:
@@ -166,7 +167,9 @@ def autofit(
         if tried[-1].size != size:
             run(strategy.repeat(size, _ranked(tried)[:1]), lambda _: None)
 
-    finalists += [trial for place, trial in enumerate(_ranked(tried)) if place in _FINALISTS]
+    finalists = finalists or [
+        trial for place, trial in enumerate(_ranked(tried)) if place in _FINALISTS
+    ]
     finalists = finalists[:1] if interrupted else finalists
     best, model, state, escapes = _first_that_stays(finalists, refit, holdout)
     return Found(
@@ -216,6 +219,13 @@ def _generations(
 _free_run = jax.jit(free_run, static_argnums=3)
 
 
+def _long_run(model: Forecaster, holdout: Holdout) -> tuple[bool, bool]:
+    """Whether the model escapes, and whether it stalls, in some hundred periods from each start."""
+    states = synchronize(model, np.asarray(holdout.recent))
+    escapes, stalls = _free_run(model, states, holdout, max(2000, 25 * holdout.horizon))
+    return bool(escapes), bool(stalls)
+
+
 def _first_that_stays(
     finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout
 ) -> tuple[Trial, Forecaster, Array, bool]:
@@ -231,12 +241,10 @@ def _first_that_stays(
             model, state = refit(trial)
         except NumericalError:
             continue
-        states = synchronize(model, np.asarray(holdout.recent))
-        steps = max(2000, 10 * holdout.horizon)
-        escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
+        escapes, stalls = _long_run(model, holdout)
         if escapes:
             model = model.limited(holdout.limits)
-            escapes, stalls = map(bool, _free_run(model, states, holdout, steps))
+            escapes, stalls = _long_run(model, holdout)
         score = trial.score + 0.15 * abs(trial.score) * (model.limits is not None)
         rank = dataclasses.replace(trial, score=score, escapes=escapes, stalls=stalls).rank
         results.append((rank, trial, model, state, escapes))

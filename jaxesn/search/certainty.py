@@ -11,7 +11,7 @@ from ..training import Forecaster
 from .strategy import Proposal, Strategy, Trial
 
 _MOST = 12  # exponents looked at
-_SHORTLIST = 8
+_SHORTLIST = 4
 
 
 def most_certain(
@@ -22,13 +22,15 @@ def most_certain(
     *,
     score: Callable[[list[Proposal]], list[Trial]],
     model: Callable[[Trial], Forecaster],
+    stays: Callable[[Forecaster], bool],
     advance: Callable[[str], None],
 ) -> list[Trial]:
-    """Let `count` unlike networks vote on the exponents, and give the trials nearest their verdict.
+    """Let `count` unlike networks vote on the exponents, and give the trial nearest their verdict.
 
     Each network errs in its own way, so the values pile up only where the data pin them down.
-    The exponents that count are those up to the first that makes the sum negative. The first
-    trial returned is the nearest one whose exponents are trusted, if any is.
+    The exponents that count are those up to the first that makes the sum negative. Of the
+    nearest networks that stay on the attractor, one with trusted exponents is preferred. If none
+    stays, the list is empty.
     """
     best = model(ranked[0])
     pilot = np.asarray(exponents_along(best, series, min(_MOST, best.dimension)).exponents)
@@ -48,12 +50,15 @@ def most_certain(
         ballots.append(ballot)
         advance("comparing exponents")
     distances = _distances_to_mode(np.nan_to_num(ballots, nan=1e30, neginf=-1e30), zero)
-    shortlist = score([voters[index] for index in np.argsort(distances)[:_SHORTLIST]])
-    shortlist = [trial for trial in shortlist if not trial.escapes]
-    for trial in shortlist:
-        if trust(model(trial), series, k).trusted.all():
-            return [trial, *shortlist]
-    return shortlist
+    steady = []
+    for index in np.argsort(distances)[: max(count // 2, 1)]:
+        if np.isfinite(ballots[index]).all() and stays(fitted := model(voters[index].trial)):
+            if trust(fitted, series, k).trusted.all():
+                return score([voters[index]])
+            steady.append(voters[index])
+        if len(steady) == _SHORTLIST:
+            break
+    return score(steady[:1]) if steady else []
 
 
 def _distances_to_mode(ballots: np.ndarray, zero: float) -> np.ndarray:
