@@ -5,7 +5,7 @@ import numpy as np
 
 import jaxesn as jx
 
-from .common import Report, machine, once, parser
+from .common import Report, machine, on_cpu, once, parser
 from .flows import Task
 
 PARAMETERS = {
@@ -26,7 +26,8 @@ def trial(system, exponent, channels, noise, seed, **options):
     seconds, found = once(lambda: jx.autofit(series, dt=0.01, key=key, progress=False, **options))
     spectrum = jx.lyapunov(found.model, found.state, 3, 200_000, series=series)
     near = [point for point in jx.equilibria(found.model, series) if not point.far]
-    true = jx.equilibria(system, jx.orbit(system, system.start, 10_000, discard=1000)[0])
+    with on_cpu():
+        true = jx.equilibria(system, jx.orbit(system, system.start, 10_000, discard=1000)[0])
     matches = jx.embedding.match_equilibria(near, true, jx.systems.coordinates(*channels))
     close = [match for match in matches if match.distance < 0.02 * series.std()]
     wings = [m.rate_distances[0] / abs(m.true.rates[0]) for m in close if m.true.rates[0].imag]
@@ -57,7 +58,8 @@ def main():
     )
     channels = ["xyz".index(name) for name in arguments.seen]
     report.say(machine())
-    true = jx.lyapunov(system, system.start, steps=500_000).exponents
+    with on_cpu():
+        true = jx.lyapunov(system, system.start, steps=500_000).exponents
     report.say(f"From the equations: {numbers(true)}")
     report.table(
         "Key",
@@ -70,7 +72,9 @@ def main():
     )
     for seed in range(arguments.first, arguments.first + arguments.keys):
         how = {"aim": arguments.aim, "size": arguments.size}
-        report.row(seed, *trial(system, float(true[0]), channels, arguments.noise, seed, **how))
+        report.row(
+            seed, *trial(system, np.asarray(true).item(0), channels, arguments.noise, seed, **how)
+        )
 
 
 if __name__ == "__main__":

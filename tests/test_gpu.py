@@ -57,3 +57,27 @@ def test_verify(precise, lorenz):
 def test_autofit(lorenz):
     found = jx.autofit(lorenz[:10_000], trials=64, progress=False)
     assert_allclose(jx.forecast(found.model, found.state, 1500)[0], lorenz[10_000:11_500], atol=1)
+
+
+def test_box_counts():
+    esn = jx.fractal.paper_network()
+    points = np.concatenate(list(jx.fractal.state_chunks(esn, 10**6)))
+    plain = [len(np.unique(np.floor((points + 1) / 2 * n) @ [1, n])) for n in (300, 1000)]
+    assert jx.fractal.box_dimension(esn, points=10**6).counts[[0, -1]].tolist() == plain
+    surface = jx.fractal.surface(esn, 1.0, [0.45, 0.8], points=10**8, progress=False)
+    assert_allclose(surface.dimension, [[1.91, 1.25]], atol=0.02)
+
+
+def test_sweep(lorenz):
+    def run():
+        values = {"leak": [0.3, 0.6, 1], "ridge": [1e-3, 1e-8]}
+        return jax.numpy.asarray(jx.sweep(network(), lorenz[:4000], values, progress=False).scores)
+
+    assert_allclose(*on_both(run), rtol=1e-3)
+
+
+def test_tune_and_ensemble(esn, lorenz):
+    tuned = jx.tune(esn, lorenz[:3000], ridge=1e-2, steps=15, progress=False)
+    assert tuned.loss < tuned.losses[0] / 10
+    whole, states = jx.ensemble(tuned.model, lorenz[:3000], 4)
+    assert_allclose(whole.forecast(states, 20)[0].values, lorenz[3000:3020], atol=0.1)
