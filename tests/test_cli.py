@@ -49,6 +49,7 @@ def test_a_forecast_from_other_data(folder):
         ("fit data.csv --out data.csv", "would overwrite an input"),
         ("forecast data.csv --steps 3 --out model.npz", "not a jaxesn model"),
         ("forecast model.npz --steps 0", "--steps"),
+        ("forecast model.npz --steps 3 --interval 0.9", "--members"),
     ],
 )
 def test_bad_input_gets_one_line_and_harms_nothing(folder, line, message):
@@ -58,6 +59,16 @@ def test_bad_input_gets_one_line_and_harms_nothing(folder, line, message):
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_an_ensemble_gives_intervals(tmp_path):
+    noisy = WAVES + np.random.default_rng(0).normal(size=WAVES.shape) * [0, 0.05, 0.05]
+    noisy[:500].to_csv(tmp_path / "data.csv", index=False)
+    jaxesn("fit data.csv --out model.npz --size 30 --trials 8 --members 3", tmp_path)
+    text = jaxesn("forecast model.npz --steps 200 --interval 0.8", tmp_path).stdout
+    forecast, truth = pd.read_csv(io.StringIO(text)), noisy["b"][500:].to_numpy()
+    assert list(forecast) == ["t", "a", "b", "a_lower", "a_upper", "b_lower", "b_upper"]
+    assert 0.6 < np.mean((forecast["b_lower"] < truth) & (truth < forecast["b_upper"])) < 0.97
 
 
 def test_the_report(folder, tmp_path):

@@ -47,7 +47,7 @@ def test_a_model_that_diverges(from_x, lorenz, tmp_path):
     model = eqx.tree_at(lambda m: m.readout.weights, from_x[0], replace_fn=lambda w: 1.3 * w)
     verification = jx.verify(model, lorenz[:10_000, 0])
     assert "diverges" in notes(verification)["Bounded"]
-    assert "Prediction" not in notes(verification)
+    assert verification.evidence.spectrum is None
     assert jx.write_report(verification, tmp_path).exists()
 
 

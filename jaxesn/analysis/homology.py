@@ -20,33 +20,38 @@ class Homology:
     Attributes:
         cover: No point is farther than this from a landmark.
         diameter: Of the landmarks.
+        pieces: Parts that are twice the `threshold` apart, and hold over 2% of the points each.
     """
 
     diagrams: tuple[Float[np.ndarray, "bars 2"], ...]
     cover: float
     diameter: float
+    pieces: int
 
     @property
     def threshold(self) -> float:
-        """The length above which a bar counts: 1.5 times the cover, and 4% of the diameter.
+        """The length above which a bar counts: twice the cover, and 4% of the diameter.
 
-        The spacing of the landmarks alone makes bars of about the cover's length.
+        Taking landmarks in place of the points can move a bar's ends by twice the cover.
         """
-        return max(1.5 * self.cover, 0.04 * self.diameter)
+        return _threshold(self.cover, self.diameter)
 
     @property
     def betti(self) -> tuple[int, ...]:
         """In each dimension, the bars longer than `threshold`.
 
-        In dimension zero a bar is as long as the spacing itself, and a cloud's thin fringe makes
-        longer ones. There a bar must be twice the threshold, and a fifth of the diameter.
+        A stray point makes a long bar in dimension zero, so there the number is `pieces`.
         """
-        limits = [max(2 * self.threshold, self.diameter / 5), self.threshold, self.threshold]
-        return tuple(int(np.sum(self.bars(k) > limits[k])) for k in range(len(self.diagrams)))
+        holes = (int(np.sum(self.bars(k) > self.threshold)) for k in range(1, len(self.diagrams)))
+        return (self.pieces, *holes)
 
     def bars(self, dimension: int = 1) -> Float[np.ndarray, " bars"]:
         """The lengths of the bars, longest first."""
         return np.sort(np.diff(self.diagrams[dimension]).ravel())[::-1]
+
+
+def _threshold(cover: float, diameter: float) -> float:
+    return max(2 * cover, 0.04 * diameter)
 
 
 def landmarks(
@@ -76,6 +81,7 @@ def homology(
     the cover still measures their spacing.
     """
     from ripser import ripser
+    from scipy.sparse.csgraph import connected_components
     from scipy.spatial import distance
 
     if dimension not in _LANDMARKS:
@@ -90,7 +96,11 @@ def homology(
     diameter = float(distances.max())
     unit = diameter or 1.0  # ripser works in float32
     found = ripser(distances / unit, maxdim=dimension, distance_matrix=True)["dgms"]
-    return Homology(tuple(unit * diagram.astype(float) for diagram in found), cover, diameter)
+    parts = connected_components(distances <= 2 * _threshold(cover, diameter))[1]
+    nearest = distance.cdist(cloud[:: -(-len(cloud) // 2000)], cloud[chosen]).argmin(axis=1)
+    pieces = max(int(np.sum(np.bincount(parts[nearest]) > 0.02 * len(nearest))), 1)
+    diagrams = tuple(unit * diagram.astype(float) for diagram in found)
+    return Homology(diagrams, cover, diameter, pieces)
 
 
 def diagram_distance(

@@ -45,12 +45,13 @@ def scaling(result: Scaling, *, ax: Any = None) -> Any:
     if np.isfinite(result.dimension):
         power = (x / x[0]) ** result.dimension
         ax.loglog(x, power * np.exp(np.log(y / power).mean()), color=MODEL)
-        label = f"slope {result.dimension:.2f} ± {result.error:.2f}\n{label}"
+        label = f"slope {result.dimension:.2f} ± {result.error:.1g}\n{label}"
     ax.text(0.05, 0.95, label, transform=ax.transAxes, va="top", color=MODEL)
     ax.set(xlabel="1 / size", ylabel="count")
     if np.ptp(np.log10(result.scales)) < 1:
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter("{x:g}")
+        ticks = result.scales[[0, len(result.scales) // 3, -1]]
+        ax.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
+        ax.set_xticks([], minor=True)
     return ax
 
 
@@ -59,7 +60,8 @@ def surface(result: Surface, *, tolerance: float = TOLERANCE, ax: Any = None) ->
     ax = axes(ax)
     drawn = ax.pcolormesh(result.betas, result.alphas, result.dimension, shading="nearest")
     ax.figure.colorbar(drawn, ax=ax, label="dimension")
-    excess = np.log(np.maximum(result.overlap, tolerance / 10) / tolerance)
+    # Without the echo state property a state is no function of the past, which is worse yet.
+    excess = np.log(np.where(result.forgets, np.maximum(result.overlap / tolerance, 0.1), 10))
     boundaries = (
         (excess, MODEL, "solid", "overlap begins"),
         (0.5 - result.forgets, "black", "dashed", "echo state property fails"),

@@ -101,3 +101,19 @@ def test_a_large_network_starts_from_a_pilot_search(lorenz):
 def test_too_little_data_is_refused(lorenz):
     with pytest.raises(jx.DataError, match=r"needs 40 samples.*\(3, 500\)"):
         jx.autofit(lorenz[:500].T)
+
+
+def test_folds_never_fit_what_they_forecast():
+    series = [np.random.default_rng(n).normal(size=(n, 1)) for n in (300, 500)]
+    holdout = Holdout.of(series, folds=None)
+    targets = np.roll(np.concatenate(series), -1)
+    assert len(holdout.masks) == 5
+    for mask, truth in zip(holdout.masks, np.split(np.asarray(holdout.truth), 5), strict=True):
+        assert np.isin(truth[:, 0], targets).all()
+        assert not np.isin(truth, targets[np.asarray(mask)]).any()
+        assert 0.6 < mask.mean() < 0.85
+
+
+def test_a_time_limit_ends_the_search_early(lorenz):
+    found = jx.autofit(lorenz[:1500, 0], size=40, trials=10_000, seconds=1e-3, progress=False)
+    assert len(found.trials) == 8

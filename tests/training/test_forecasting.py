@@ -76,3 +76,13 @@ def test_bad_calls_are_named(fitted):
         jx.forecast(model, state, 0)
     with pytest.raises(jx.DataError, match="all gaps"):
         jx.synchronize(model, np.full((4, 3), np.nan))
+
+
+def test_limits_hold_predictions_and_change_nothing_inside_them(precise):
+    model, state = precise
+    free = jx.forecast(model, state, 300)[0]
+    wide, tight = (model.limited([[-x, -x, 0], [x, x, 60]]) for x in (40, 5))
+    assert_allclose(jx.forecast(wide, state, 300)[0], free, atol=1e-8)
+    held = jx.forecast(tight, state, 300)[0]
+    assert np.abs(held[:, :2]).max() == pytest.approx(5)
+    assert np.array_equal(tight.pinned(held), np.abs(held[:, :2]).max(axis=1) > 4.999)
