@@ -1,13 +1,18 @@
 import contextlib
+import os
 
 import hypothesis
 import jax
 import numpy as np
 import pytest
+import threadpoolctl
 
 import jaxesn as jx
 
 jax.config.update("jax_enable_x64", True)
+if "PYTEST_XDIST_WORKER" in os.environ:  # beside other workers, spare BLAS threads only spin
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    threadpoolctl.threadpool_limits(1, user_api="blas")
 hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None
 )

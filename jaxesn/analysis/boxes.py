@@ -74,7 +74,7 @@ def count_boxes(points: Any, scales: Any = None, bounds: Any = None) -> Boxes:
     """Count a cloud of shape `(points, dim)`, or an iterator over such chunks, which are not kept.
 
     The grids divide `bounds`, a pair (low, high); by default the smallest cube round the cloud, or
-    round the first chunk. By default they double until most boxes hold a single point.
+    round its first million. By default they double until most boxes hold a single point.
     """
     chunks = _checked(points)
     first = next(chunks, None)
@@ -123,10 +123,22 @@ def _checked(points: Any) -> Iterator[np.ndarray]:
         return as_series(np.asarray(chunk), "points", dtype=dtype, gaps=False)
 
     if isinstance(points, Iterator):
-        return map(check, points)
+        return _gathered(map(check, points))
     cloud = check(points)
     count = -(-len(cloud) // CHUNK)
     return (cloud[k::count] for k in range(count))  # each chunk samples the whole
+
+
+def _gathered(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Small chunks joined, since the first one settles the grids."""
+    waiting, rows = [], 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        if (rows := rows + len(chunk)) >= CHUNK or rows * chunk.shape[1] >= 16 * CHUNK:
+            yield np.concatenate(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield np.concatenate(waiting)
 
 
 def _cube(cloud: np.ndarray, bounds: Iterable | None) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,12 @@ def correlation_dimension(
     """
     from scipy.spatial import KDTree
 
+    given = np.float32 if getattr(points, "dtype", None) == np.float32 else np.float64
     cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False))
+    if cloud.shape[1] == 1:
+        raise DataError("One channel fills a line. Embed it first, by systems.delay_coordinates.")
+    # Points nearer than this differ only by rounding.
+    tiny = max(1e-9 * cloud.std(axis=0).max(), 8 * np.finfo(given).eps * np.abs(cloud).max())
     cloud = cloud - cloud.mean(axis=0)
     stride = -(-len(cloud) // _MOST_POINTS)
     cloud = cloud[::stride]
@@ -36,15 +41,16 @@ def correlation_dimension(
     pairs = (n - window) * (n - window - 1) / 2
     highest = min(0.02, _MOST_PAIRS / pairs)
     if radii is None:
-        ladder = _ladder(cloud, window, highest)
+        ladder = _ladder(cloud, window, highest, tiny)
     else:
         ladder = np.unique(as_setting(radii, "radii", float, above=True, shape=np.shape(radii)))
+    ladder = ladder[ladder > tiny]
     tree = KDTree(cloud)
-    close = np.cumsum(tree.count_neighbors(tree, np.append(0, ladder), cumulative=False))
+    close = np.cumsum(tree.count_neighbors(tree, np.append(tiny, ladder), cumulative=False))
     close = (close - n) / 2
     for lag in range(1, window + 1):
         apart = np.sort(np.linalg.norm(cloud[lag:] - cloud[:-lag], axis=1))
-        close -= np.searchsorted(apart, np.append(0, ladder), side="right")
+        close -= np.searchsorted(apart, np.append(tiny, ladder), side="right")
     repeats, close = close[0], close[1:]
     seen = close > 0
     ladder, close = ladder[seen][::-1], close[seen][::-1]
@@ -65,11 +71,11 @@ def _window(cloud: np.ndarray) -> int:
     return 2 * lag
 
 
-def _ladder(cloud: np.ndarray, window: int, highest: float) -> np.ndarray:
+def _ladder(cloud: np.ndarray, window: int, highest: float, tiny: float) -> np.ndarray:
     """Radii up to the one that holds the share `highest` of a random sample of pairs."""
     first, second = np.random.default_rng(0).integers(len(cloud), size=(2, 100_000))
     apart = np.linalg.norm(cloud[first] - cloud[second], axis=1)
-    apart = apart[(np.abs(first - second) > window) & (apart > 0)]
+    apart = apart[(np.abs(first - second) > window) & (apart > tiny)]
     if len(apart) == 0:
         return np.ones(1)
     top, lower = np.quantile(apart, [highest, highest / 10])

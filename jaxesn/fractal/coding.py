@@ -80,7 +80,7 @@ def capacity(coder: ArithmeticCoder) -> int:
 
 
 def encode(coder: ArithmeticCoder, word: Any) -> Float[Array, " size"]:
-    """The state after a word. It holds the last `capacity` symbols; `compress` holds all."""
+    """The state after a word. It holds one of up to `capacity` symbols; see `compress` too."""
     places = _places(coder, word)[::-1]
     return drive(coder, np.asarray(coder.alphabet)[places])[1] if places else coder.initial_state()
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .. import devices
 from ..analysis.boxes import fit_all
-from ..checks import DataError, as_array, as_setting
+from ..checks import DataError, NumericalError, as_array, as_setting
 from ..progress import bar
 from ..reservoirs import ESN
 from . import grids
@@ -53,7 +53,10 @@ def _axis(values: Any, default: np.ndarray, name: str) -> np.ndarray:
 
 
 def _overlap(esn: ESN, how: dict[str, Any], points: int = 10_000) -> float:
-    return float(disagreement(sample(esn, points, depth=1, **how))[0])
+    try:
+        return float(disagreement(sample(esn, points, depth=1, **how))[0])
+    except NumericalError:
+        return np.nan
 
 
 @functools.partial(jax.jit, static_argnums=3)

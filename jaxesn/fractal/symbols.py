@@ -136,6 +136,8 @@ def source_for(reservoir: Reservoir, source: Source | None) -> Source:
     if source is None and isinstance(reservoir, ArithmeticCoder):
         source = IID(reservoir.alphabet, reservoir.probabilities)
     elif source is None:
+        if reservoir.inputs > 12:
+            raise DataError(f"±1 on {reservoir.inputs} inputs is too many symbols. Pass source.")
         source = IID(words(reservoir.inputs)[-1][..., 0])
     if (channels := source.alphabet.shape[1]) != reservoir.inputs:
         raise DataError(f"Symbols have {channels} channels, and the reservoir {reservoir.inputs}.")

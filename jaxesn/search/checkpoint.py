@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,8 +17,8 @@ from ..checks import DataError
 _EVERY = 2.0  # seconds between writes
 
 
-def fingerprint(tree: Any) -> str:
-    """A digest of the arrays and text in a tree."""
+def _fingerprint(tree: Any) -> str:
+    """A digest of the arrays in a tree."""
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(tree):
         array = np.asarray(leaf)
@@ -29,22 +30,33 @@ class Checkpoint:
     """Rows of `results` that are filled in order. Among several hosts, the first keeps the file."""
 
     def __init__(
-        self, path: str | os.PathLike[str] | None, identity: str, results: np.ndarray
+        self, path: str | os.PathLike[str] | None, inputs: Any, results: np.ndarray
     ) -> None:
-        self.path, self.identity, self.results = path, identity, results
+        self.path, self.results = path, results
         self.done, self.written = 0, -np.inf
         if path is None:
             return
+        self.identity = _fingerprint(inputs)
         foreign = jax.process_index() == 0 and not self._read(path)
         if jax.process_count() > 1:
             shared = multihost_utils.broadcast_one_to_all((foreign, self.done, self.results))
             foreign, self.done, self.results = shared[0], int(shared[1]), np.array(shared[2])
+        self._refuse_if(foreign)
+        self.write()  # a place that cannot be written shows now
+
+    def confirm(self, compute: Callable[[int], np.ndarray]) -> None:
+        """Compute one kept row again. No digest could see all that a caller's function uses."""
+        if self.done:
+            index = int(np.isfinite(self.results[: self.done]).sum(axis=1).argmax())
+            same = np.allclose(compute(index), self.results[index], 1e-4, 0, equal_nan=True)
+            self._refuse_if(not same)
+
+    def _refuse_if(self, foreign: bool) -> None:
         if foreign:
             raise DataError(
-                f"{path} is not the checkpoint of this sweep: the data or a setting differ. "
-                "Name another file, or delete it."
+                f"{self.path} is not the checkpoint of this sweep: the data, a setting or the "
+                "objective differ. Name another file, or delete it."
             )
-        self.write()  # a place that cannot be written shows now
 
     def _read(self, path: str | os.PathLike[str]) -> bool:
         if not os.path.exists(path) or os.path.getsize(path) == 0:

@@ -17,7 +17,7 @@ from ..training import Forecaster, refit, synchronize
 from ..training.forecasting import closed_loop
 from ..weights import pad_to_common_width
 from .evaluation import Setting, held_out
-from .holdout import PARTS, Holdout
+from .holdout import PARTS, Holdout, narrowed
 
 _LEVELS = np.linspace(0, 1, 201)
 
@@ -90,7 +90,11 @@ def _forecast(whole: Ensemble, states: Array, steps: int, level: Array) -> tuple
     def end(sign: int) -> Array:
         wide = functools.partial(jnp.broadcast_to, shape=center.shape)
         width = wide(factor) * jnp.hypot(spread, wide(floor))
-        return jnp.clip(center + sign * width, wide(whole.low), wide(whole.high))
+        # No interval reaches far beyond both the data and every member.
+        inner = jnp.clip(values, wide(whole.low)[None], wide(whole.high)[None])
+        low, high = map(wide, narrowed(whole.low, whole.high))
+        low, high = jnp.fmin(low, jnp.nanmin(inner, 0)), jnp.fmax(high, jnp.nanmax(inner, 0))
+        return jnp.clip(center + sign * width, low, high)
 
     return Band(center, end(-1), end(1), jnp.moveaxis(values, 0, -3)), jnp.moveaxis(last, 0, -2)
 

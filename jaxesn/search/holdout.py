@@ -52,9 +52,8 @@ class Holdout(eqx.Module):
     @property
     def limits(self) -> Float[Array, "2 channels"]:
         """For `Forecaster.limited`: the data's range widened by a twentieth, unless they drift."""
-        inward = 0.225 * (self.high - self.low)
-        far = jnp.finfo(inward.dtype).max ** 0.5
-        ends = jnp.stack([self.low + inward, self.high - inward])
+        ends = narrowed(self.low, self.high)
+        far = jnp.finfo(ends.dtype).max ** 0.5
         return jnp.where(self.stationary, ends, jnp.array([[-far], [far]], ends.dtype))
 
     def strays(self, model: Forecaster, values: Float[Array, "... steps channels"]) -> Array:
@@ -88,6 +87,7 @@ class Holdout(eqx.Module):
         if washout is None:
             washout = min(int(np.clip(2 * period, 100, max(200, period))), min(lengths) // 8)
         washout = max(as_count(washout, "washout", 0), 1)
+        low, high = np.nanmin(whole := np.concatenate(series), axis=0), np.nanmax(whole, axis=0)
         # A long series is searched on its end, which must still span many periods.
         budget = max(20_000, int(100 * period))
         series = [x[-max(budget * len(x) // sum(lengths), 5 * washout) :] for x in series]
@@ -121,7 +121,6 @@ class Holdout(eqx.Module):
         count = min(count, max(map(len, windows)))
         chosen = [p[np.linspace(0, len(p) - 1, count).round().astype(int)] for p in windows]
         recent, truth = _windows(series, np.concatenate(chosen), washout, horizon)
-        low, high = np.nanmin(whole := np.concatenate(series), axis=0), np.nanmax(whole, axis=0)
         bounds = low - (high - low) / 2, high + (high - low) / 2
         return to_device(cls(samples, np.stack(masks), recent, truth, *bounds, stationary))
 
@@ -145,6 +144,12 @@ class Holdout(eqx.Module):
             recent=values[last + jnp.arange(1 - self.washout, 1)[None]],
             truth=jnp.where(known[..., None], values[ahead + 1], jnp.nan),
         )
+
+
+def narrowed(low: Array, high: Array) -> Float[Array, "2 channels"]:
+    """From a range that was widened by half, the one that is widened by a twentieth."""
+    inward = 0.225 * (high - low)
+    return jnp.stack([low + inward, high - inward])
 
 
 _prepare = jax.jit(prepare, static_argnames=("standardize", "gaps"))

@@ -4,11 +4,9 @@ import dataclasses
 import functools
 import math
 import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,7 +23,7 @@ from ..training.fitting import default_washout
 from ..training.forecasting import listen
 from ..training.samples import Samples, join, prepare
 from ..weights import pad_to_common_width
-from .checkpoint import Checkpoint, fingerprint
+from .checkpoint import Checkpoint
 from .evaluation import Setting, closed_loop_score, fit_ridges, held_out, pick
 from .holdout import Holdout
 
@@ -129,23 +127,22 @@ def sweep(
         washout = default_washout(items) if washout is None else as_count(washout, "washout", 0)
         joined, position = join(items, washout)
         samples = prepare(joined, position, washout, standardize=True, gaps=may_have_gaps(joined))
-        function, data = _own_scores, (samples, items[-1], step, objective)
-    length, arguments = len(samples.inputs), (data, key)
-
-    identity = "" if checkpoint is None else _identity(function, settings, arguments)
-    kept = Checkpoint(
-        checkpoint, identity, np.zeros((len(settings), len(settings[0].ridges)), dtype)
-    )
+        fresh = functools.partial(objective)  # traced anew, as what it refers to may have changed
+        function, data = _own_scores, (samples, items[-1], step, fresh)
     among = devices.sharing()
     share = -(-len(settings) // max(len(among), 1))
-    rows = in_batches(
-        function, settings[kept.done :], *arguments, width=reservoir.size, among=among,
-        batch=min(devices.search_batch(length, reservoir.size), share),
-    )  # fmt: skip
+    batch = min(devices.search_batch(len(samples.inputs), reservoir.size), share)
+
+    def run(some: list[Setting]) -> Iterator[np.ndarray]:
+        return in_batches(function, some, data, key, batch=batch, width=reservoir.size, among=among)
+
+    inputs = (settings, samples, jax.random.key_data(key))
+    kept = Checkpoint(checkpoint, inputs, np.zeros((len(settings), len(settings[0].ridges)), dtype))
+    kept.confirm(lambda index: next(run([settings[index]])))
     with bar("Sweeping", sum(map(len, places)), progress) as advance:
         advance(by=sum(map(len, places[: kept.done])))
         try:
-            for row in rows:
+            for row in run(settings[kept.done :]):
                 advance(by=len(places[kept.done]))
                 kept.add(row)
         finally:
@@ -239,11 +236,3 @@ def _own_scores(
 
     states = jax.lax.cond(jnp.isnan(last).any(), apart, together)
     return devices.map_over(lambda pair: score(*pair), (models, states))
-
-
-def _identity(function: Callable, settings: list[Setting], arguments: tuple) -> str:
-    """A digest of all that the scores depend on: the traced program, constants and inputs."""
-    program = eqx.filter_make_jaxpr(function)(settings[0], *arguments)[0]
-    text = re.sub(r" at 0x\w+", "", str(program))
-    inputs = eqx.filter((settings, arguments[0]), eqx.is_array)
-    return fingerprint((text, program.consts, inputs, jax.random.key_data(arguments[1])))

@@ -100,7 +100,10 @@ def default_washout(series: list[Any]) -> int:
 def refit(
     model: Forecaster, series: Any, reservoir: Reservoir | None = None, **changes: Any
 ) -> tuple[Forecaster, Float[Array, " dim"]]:
-    """`fit` as the model was fitted, but to this series, and with any other reservoir or option."""
+    """`fit` as the model was fitted, but to this series, and with any other reservoir or option.
+
+    The model's limits carry over, widened where the series goes beyond them.
+    """
     how = jax.device_get(model.fitting)
     options = {
         "ridge": how.ridge, "washout": int(how.washout), "noise": how.noise, "dt": model.dt,
@@ -108,7 +111,13 @@ def refit(
         "increment": model.carry is not None and bool(model.carry),
     }  # fmt: skip
     other, state = fit(reservoir or model.reservoir, series, **options | changes)
-    return other.limited(model.limits), state
+    if model.limits is None:
+        return other, state
+    values = jnp.concatenate(as_series_list(series, channels=model.channels, dtype=model.dt.dtype))
+    (low, high), least, most = model.limits, jnp.nanmin(values, 0), jnp.nanmax(values, 0)
+    room = (most - least) / 20
+    limits = jnp.where(least < low, least - room, low), jnp.where(most > high, most + room, high)
+    return other.limited(limits), state
 
 
 def fit_samples(

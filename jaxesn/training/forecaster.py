@@ -1,12 +1,14 @@
 """A trained network, as a map."""
 
 import dataclasses
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
-from ..checks import as_float, require_shape, to_device
+from ..checks import DataError, as_float, as_setting, is_concrete, require_shape
 from ..maps import Map
 from ..readouts import Linear
 from ..reservoirs import Reservoir
@@ -75,24 +77,30 @@ class Forecaster(Map):
         if self.limits is not None:
             require_shape(self.limits, "limits", (2, self.channels))
 
-    def limited(self, limits: Float[ArrayLike, "2 channels"] | None) -> "Forecaster":
+    def limited(self, limits: Any) -> "Forecaster":
         """The same model, but with its predictions held between (low, high), in the data's units.
 
         A network that has seen too little of an attractor flies off where it meets something new.
         Held in range, it mostly finds its way back.
         """
         if limits is not None:
-            limits = to_device(as_float(limits, "limits", self.dt.dtype).reshape(2, -1))
+            if len(limits) != 2:
+                raise DataError(f"limits must be a pair (low, high), not {limits}.")
+            dtype = self.dt.dtype
+            far = np.finfo(dtype).max ** 0.5  # stands for infinity, which no file may hold
+            ends = (jnp.clip(as_float(end, "limits", dtype), -far, far) for end in limits)
+            how: dict[str, Any] = {"low": -np.inf, "shape": (self.channels,)}
+            limits = jnp.stack([as_setting(end, "Each limit", dtype, **how) for end in ends])
+            if is_concrete(limits) and np.any(limits[0] > limits[1]):
+                raise DataError(f"limits must be (low, high), not {limits.tolist()}.")
         return dataclasses.replace(self, limits=limits)
 
     def pinned(self, values: Float[Array, "... channels"]) -> Bool[Array, "..."]:
         """Which predictions lie on the limits."""
         if self.limits is None:
             return jnp.zeros(values.shape[:-1], bool)
-        low, high = (jnp.broadcast_to(x, values.shape) for x in self.limits)
-        return (jnp.minimum(values - low, high - values) < 1e-4 * (high - low)).any(
-            axis=-1, where=high > low
-        )
+        low, high, spread = (jnp.broadcast_to(x, values.shape) for x in (*self.limits, self.spread))
+        return ((jnp.minimum(values - low, high - values) < 1e-4 * spread) & (spread > 0)).any(-1)
 
     @property
     def channels(self) -> int:

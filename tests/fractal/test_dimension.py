@@ -29,7 +29,10 @@ def test_counts_equal_a_plain_count(beta, x64, scales):
     assert found.counts.tolist() == plain_counts(points, scales or fr.PAPER_SCALES)
 
 
-def test_a_stream_of_chunks_counts_like_the_whole():
+def test_a_stream_of_chunks_counts_like_the_whole(monkeypatch):
+    square = RANDOM.random((50_000, 2))
+    assert fr.box_dimension(iter(np.split(square, 500))).dimension == pytest.approx(2, abs=0.01)
+    monkeypatch.setattr(jx.analysis.boxes, "CHUNK", 1000)
     points, scales = np.tanh(RANDOM.normal(size=(5000, 3))), (2, 5, 40)
     boxes = jx.analysis.count_boxes(iter(np.array_split(points, 7)), scales, (-1, 1))
     assert boxes.counts.tolist() == plain_counts(points, scales)
@@ -92,6 +95,14 @@ def test_the_correlation_sum_equals_a_count_of_pairs(lorenz):
     apart = np.linalg.norm(points[first] - points[second], axis=1)
     found = fr.correlation_dimension(points, theiler=30, radii=radii)
     assert_allclose(1 / found.counts, [np.mean(apart <= r) for r in radii])
+
+
+@pytest.mark.parametrize("period", [12, 100])
+def test_a_finite_set_that_differs_by_rounding_is_flagged(period):
+    angle = 2 * np.pi * np.arange(3000) / period
+    assert fr.correlation_dimension(np.c_[np.sin(angle), np.cos(angle)]).flagged
+    with pytest.raises(jx.DataError, match="delay_coordinates"):
+        fr.correlation_dimension(np.sin(angle))
 
 
 def test_the_correlation_dimension_of_lorenz():

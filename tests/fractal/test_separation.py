@@ -65,3 +65,9 @@ def test_the_design_at_unit_radius():
     assert 0.44 < found.beta < 0.5
     assert found.overlap <= 1e-3
     assert found.dimension > 1.8
+
+
+def test_a_setting_that_overflows_does_not_end_the_surface():
+    linear = jx.ESN.random(3, key=jax.random.key(0), activation="identity")
+    found = fr.surface(linear, [0.5, 1.4], 1.0, progress=False)
+    assert found.forgets[:, 0].tolist() == [True, False]

@@ -73,17 +73,24 @@ def test_failed_settings_are_reported_and_the_rest_go_on(lorenz):
 
 
 def test_the_checkpoint_of_another_sweep_is_refused_and_kept(esn, lorenz, tmp_path):
-    def run(weight):
-        def score(model, _):
-            return jnp.sum(model.readout.level * np.full(3, weight))
+    target = np.ones(3)
 
-        options = {"objective": score, "checkpoint": tmp_path / "kept", "progress": False}
-        return jx.sweep(esn, lorenz[:500], {"leak": [0.5, 1]}, **options).scores
+    def score(model, _):
+        return jax.jit(lambda level: jnp.sum(level * target))(model.readout.level)
 
-    first = run(1.0)
+    def run(checkpoint=tmp_path / "kept", length=500):
+        options = {"objective": score, "checkpoint": checkpoint, "progress": False}
+        return jx.sweep(esn, lorenz[:length], {"leak": [0.5, 1]}, **options).scores
+
+    first = run()
     with pytest.raises(jx.DataError, match="not the checkpoint of this sweep"):
-        run(2.0)
-    assert np.array_equal(run(1.0), first)
+        run(length=499)
+    target = 2 * target
+    assert_allclose(run(None), 2 * first)
+    with pytest.raises(jx.DataError, match="not the checkpoint of this sweep"):
+        run()
+    target = target / 2
+    assert np.array_equal(run(), first)
 
 
 PROGRAM = """
@@ -152,6 +159,6 @@ def test_a_killed_sweep_resumes(alone, tmp_path):
     process.communicate()
     saved = dict(np.load(path))
     assert 1 < saved["done"] < 11
-    saved["results"][0, 0] = 123.0  # shows that finished settings are not run again
+    saved["results"][1, 0] = 123.0  # shows that finished settings are not run again
     np.savez(path, **saved)
-    assert result(start(tmp_path))[1] == [[123.0, alone[0][1]], *alone[1:]]
+    assert result(start(tmp_path))[1] == [alone[0], [123.0, alone[1][1]], *alone[2:]]

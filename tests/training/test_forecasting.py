@@ -86,3 +86,13 @@ def test_limits_hold_predictions_and_change_nothing_inside_them(precise):
     held = jx.forecast(tight, state, 300)[0]
     assert np.abs(held[:, :2]).max() == pytest.approx(5)
     assert np.array_equal(tight.pinned(held), np.abs(held[:, :2]).max(axis=1) > 4.999)
+
+
+def test_limits_are_checked_and_follow_a_refit(esn, lorenz):
+    model, state = jx.fit(esn, lorenz[:1000])
+    open_ended = model.limited((-100, np.inf))
+    assert not open_ended.pinned(jx.forecast(open_ended, state, 20)[0]).any()
+    with pytest.raises(jx.DataError, match="low, high"):
+        model.limited((20, -20))
+    moved = jx.refit(model.limited((-50, 50)), lorenz[:1000] + 200)
+    assert_allclose(jx.forecast(*moved, 5)[0], lorenz[1000:1005] + 200, atol=0.1)
