@@ -121,6 +121,10 @@ class Strategy:
         """Mutations of the best trials, shaped like their scatter and shrinking with `progress`."""
         # Accurate settings that escape are often one step from the best, so they may be parents.
         elite = sorted(trials, key=lambda t: t.rank - 0.35 * abs(t.score) * t.escapes)[:_ELITE]
+        # Where they crowd out all others, most generations go to the best settings that stay.
+        stayers = [trial for trial in trials if not trial.escapes][:_ELITE]
+        if stayers and all(trial.escapes for trial in elite) and self.random.random() < 0.7:
+            elite = stayers
         points = np.array([self.point(trial) for trial in elite])
         scatter = (points - points.mean(axis=0)) / np.sqrt(len(elite))
         proposals = []
