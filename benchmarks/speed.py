@@ -15,6 +15,7 @@ from . import peers
 from .common import Report, lorenz, machine, parser, side_by_side
 
 SAMPLES, STEPS = 20_000, 10_000
+TASKS = ["drive", "fit"]  # forecasts are timed with the fits
 
 FIRST_CALL = """
 import time, jax, numpy as np
@@ -60,7 +61,7 @@ def check_equal(name, peer, esn, series):
     )
 
 
-def compare(size, series, available, topology, rounds):
+def compare(size, series, available, topology, rounds, tasks):
     esn = jx.ESN.random(size, 3, key=jax.random.key(0), degree=peers.DEGREE, topology=topology)
     runners = {name: kind(esn, series) for name, kind in available.items()}
     for name, peer in runners.items():
@@ -71,10 +72,14 @@ def compare(size, series, available, topology, rounds):
         calls = {n: functools.partial(getattr(runners[n], method), *arguments) for n in only}
         return side_by_side(calls, rounds if only is runners else 2)
 
-    yield "drive, s", timed("drive")
-    yield "fit, ridge 1e-6, s", timed("fit", 1e-6)
-    yield "forecast, µs a step", {k: v / STEPS * 1e6 for k, v in timed("forecast", STEPS).items()}
-    yield "fit, ridge 1e-22, s", timed("fit", 1e-22, only={"jaxesn", "ReservoirPy"} & set(runners))
+    if "drive" in tasks:
+        yield "drive, s", timed("drive")
+    if "fit" in tasks:
+        yield "fit, ridge 1e-6, s", timed("fit", 1e-6)
+        steps = {name: time / STEPS * 1e6 for name, time in timed("forecast", STEPS).items()}
+        yield "forecast, µs a step", steps
+        solvers = {"jaxesn", "ReservoirPy"} & set(runners)
+        yield "fit, ridge 1e-22, s", timed("fit", 1e-22, only=solvers)
 
 
 def blas_floor(size, series):
@@ -94,6 +99,7 @@ def main():
     options.add_argument("--sizes", type=int, nargs="*", default=[100, 300, 1000, 2000])
     options.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
     options.add_argument("--topology", default="diagonals", choices=jx.weights.TOPOLOGIES)
+    options.add_argument("--tasks", nargs="*", choices=TASKS, default=TASKS)
     options.add_argument("--rounds", type=int, default=5)
     options.add_argument("--floor", type=int, default=5000, help="units against bare BLAS; 0 skips")
     arguments = options.parse_args()
@@ -104,11 +110,14 @@ def main():
     report.say(machine(*sorted({kind.package for kind in available.values()})))
     report.table("Warm", "Units", "jaxesn", *available, "Fastest peer ÷ jaxesn")
     for size in arguments.sizes:
-        for task, times in compare(size, series, available, arguments.topology, arguments.rounds):
+        how = arguments.topology, arguments.rounds, arguments.tasks
+        for task, times in compare(size, series, available, *how):
             ours = times.pop("jaxesn")
             ratio = min(times.values()) / ours if times else ""
             report.row(task, size, ours, *(times.get(name, "") for name in available), ratio)
 
+    if "fit" not in arguments.tasks:
+        return
     names = [name for name in FIRST_CALLS if name == "jaxesn" or name in available]
     report.table("Build, first fit and first forecast, s", *names)
     for size in sorted({*arguments.sizes[:1], *arguments.sizes[-1:]}):

@@ -85,8 +85,7 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int)
         with jax.enable_x64(x64), jax.default_device(device):
             return function(item)
 
-    importlib.import_module("scipy.linalg")  # its BLAS must be loaded before it can be limited
-    with threadpoolctl.threadpool_limits(1, user_api="blas"):
+    with _libraries().limit(limits=1, user_api="blas"):
         pool = ThreadPoolExecutor(min(_cores(), 8))
         try:
             yield from pool.map(work, items)
@@ -100,3 +99,9 @@ def _cores() -> int:
     import joblib
 
     return joblib.cpu_count()
+
+
+@functools.cache
+def _libraries() -> threadpoolctl.ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # its BLAS must be loaded before it can be limited
+    return threadpoolctl.ThreadpoolController()

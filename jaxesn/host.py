@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array
+
+_POPULATE_WRITE = 23  # Linux's advice to map pages now. It leaves their contents alone.
 
 
 def with_cpu_kernel(
@@ -63,8 +66,18 @@ def empty(shape: tuple[int, ...], like: Array, *, clear: bool = False) -> Array:
 
 
 def _ask_for_huge_pages(array: np.ndarray) -> None:
-    """The advice that NumPy gives Linux about its own large arrays."""
-    if advice := getattr(mmap, "MADV_HUGEPAGE", None):
-        skip = -array.ctypes.data % mmap.PAGESIZE
-        start, length = array.ctypes.data + skip, array.nbytes - skip
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), advice)
+    """The advice that NumPy gives Linux about its own large arrays.
+
+    Another core fetches the later pages of a very large one, while the caller fills the first.
+    """
+
+    def advise(offset: int, advice: int) -> None:
+        offset += -(address + offset) % mmap.PAGESIZE
+        start, length = ctypes.c_void_p(address + offset), ctypes.c_size_t(size - offset)
+        ctypes.CDLL(None).madvise(start, length, advice)
+
+    address, size = array.ctypes.data, array.nbytes
+    if huge := getattr(mmap, "MADV_HUGEPAGE", None):
+        advise(0, huge)
+        if size > 2**26:
+            threading.Thread(target=advise, args=(size // 4, _POPULATE_WRITE)).start()
