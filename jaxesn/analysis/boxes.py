@@ -52,7 +52,9 @@ class Boxes:
             return fit_all(self.scales, counts, points)
         # Boxes seen once stand for others not seen at all, and coarse grids feel the set's outline.
         rare = np.array([np.mean(boxes == 1) for boxes in self.occupancy])
-        filled = (self.counts * _PER_BOX <= points) & (rare < 0.1)
+        filled = self.counts * _PER_BOX <= points
+        if filled.any():  # a set may graze a steady share of its boxes at every scale
+            filled &= rare < np.clip(1.5 * np.median(rare[filled]), 0.1, 0.3)
         top = self.scales[filled].max(initial=1)
         fitted = (self.scales <= top) & (self.scales >= min(top**0.45, top / 4))
         return Scaling.of(self.scales, counts, fitted, starved=top < 16)
