@@ -93,7 +93,7 @@ def autofit(
 
     Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data,
     or for a short series in each fifth in turn. One whose free run leaves the data's range loses
-    half of its score. Ctrl-C ends the search and keeps the best so far.
+    a fifth of its score. Ctrl-C ends the search and keeps the best so far.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
@@ -245,7 +245,9 @@ def _first_that_stays(
         if escapes:
             model = model.limited(holdout.limits)
             escapes, stalls = _long_run(model, holdout)
-        score = trial.score + 0.15 * abs(trial.score) * (model.limits is not None)
+        score = trial.score + 0.15 * abs(trial.score) * (
+            model.limits is not None and not (escapes or stalls)
+        )
         rank = dataclasses.replace(trial, score=score, escapes=escapes, stalls=stalls).rank
         results.append((rank, trial, model, state, escapes))
     if not results:

@@ -39,14 +39,12 @@ class Trial:
     def rank(self) -> float:
         """The score with its penalties; lower is better.
 
-        Escaping forfeits half of it, which loses to any useful model that stays. Coming to rest
-        costs less, since for noise that is the best forecast. Memory breaks ties: a network shows
-        the system's exponents only if it forgets faster than they act.
+        Escaping or coming to rest forfeits a fifth, and so loses unless no other model comes
+        near: for noise, rest is the best forecast. Memory breaks ties: a network shows the
+        system's exponents only if it forgets faster than they act.
         """
         memory = 1 - self.leak + self.leak * self.spectral_radius
-        return self.score + abs(self.score) * (
-            0.5 * self.escapes + 0.2 * self.stalls + 0.02 * memory
-        )
+        return self.score + abs(self.score) * (0.2 * (self.escapes or self.stalls) + 0.02 * memory)
 
     def reservoir(self, draw: ESN) -> ESN:
         return draw.replace(
@@ -120,10 +118,10 @@ class Strategy:
     ) -> list[Proposal]:
         """Mutations of the best trials, shaped like their scatter and shrinking with `progress`."""
         # Accurate settings that escape are often one step from the best, so they may be parents.
-        elite = sorted(trials, key=lambda t: t.rank - 0.35 * abs(t.score) * t.escapes)[:_ELITE]
-        # Where they crowd out all others, most generations go to the best settings that stay.
+        elite = sorted(trials, key=lambda t: t.rank - 0.05 * abs(t.score) * t.escapes)[:_ELITE]
+        # Where they crowd out all others, some generations go to the best settings that stay.
         stayers = [trial for trial in trials if not trial.escapes][:_ELITE]
-        if stayers and all(trial.escapes for trial in elite) and self.random.random() < 0.7:
+        if stayers and all(trial.escapes for trial in elite) and self.random.random() < 0.3:
             elite = stayers
         points = np.array([self.point(trial) for trial in elite])
         scatter = (points - points.mean(axis=0)) / np.sqrt(len(elite))

@@ -77,7 +77,7 @@ def test_a_model_that_leaves_the_attractor_loses_to_a_fair_one_that_stays(lorenz
     (outcome,) = evaluate_all([setting], Holdout.of([lorenz[:2000]]), KEY)
     assert outcome.escapes
     settings = (40, 0.5, (0.1,), 1, 1, 0, 1e-6, False)
-    assert Trial(*settings, score=-16).rank < Trial(*settings, score=-30, escapes=True).rank
+    assert Trial(*settings, score=-25).rank < Trial(*settings, score=-30, escapes=True).rank
 
 
 def test_ctrl_c_keeps_the_best_so_far(lorenz, monkeypatch):
