@@ -27,7 +27,7 @@ class Spectrum(eqx.Module):
     Attributes:
         errors: Half-widths of 95% intervals, from the means of ten stretches of the run. They are
             NaN if the run is too short for those to be independent, and err on the wide side for
-            a flow's zero exponent.
+            a flow.
         running: The estimates so far at each of the `times`.
     """
 
