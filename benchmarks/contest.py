@@ -1,6 +1,6 @@
 """autofit against a tuned ReservoirPy on 16 flows, with the same seconds a side for each case.
 
-Each finished case is a file in the results folder, so a stopped run goes on where it was.
+Each side of each case is a file in the results folder, so a stopped run goes on where it was.
 """
 
 import itertools
@@ -19,24 +19,27 @@ from .common import Report, machine, once, parser
 CASES = list(itertools.product(flows.FLOWS, ("full state", "x alone"), (0.0, 0.01)))
 
 
-def play(name, seen, noise, seconds):
-    task = flows.Task.of(*flows.flow(name), [0] if seen == "x alone" else [0, 1, 2], noise)
+def ours(task, seconds):
     options = {"dt": task.dt, "key": jax.random.key(0), "progress": False}
     used, found = once(lambda: jx.autofit(task.training, seconds=seconds - 3, **options))
-    study = tuned_peer.tune(task.training, seconds, 0)
-    steps = task.truth.shape[1] // (5 if noise else 1)
-    values = tuned_peer.forecasts(study.best_params, 0, task.training, task.recent, steps)
     # The first trial's time is all compilation.
-    level = [
-        t.seconds - found.trials[0].seconds for t in found.trials if t.score <= study.best_value
-    ]
-    return {
-        "ours": task.test(found.model),
-        "peer": task.valid_time(values),
-        "level": level[0] if level else np.inf,
-        "seconds": used,
-        "trials": [len(found.trials), len(study.trials)],
-    }
+    course = [(t.seconds - found.trials[0].seconds, t.score) for t in found.trials]
+    return {"valid": task.test(found.model), "seconds": used, "course": course}
+
+
+def peer(task, seconds):
+    study = tuned_peer.tune(task.training, seconds, 0)
+    steps = task.truth.shape[1] // (5 if study.best_value > -12 else 1)  # these fail early
+    values = tuned_peer.forecasts(study.best_params, 0, task.training, task.recent, steps)
+    return {"valid": task.valid_time(values), "score": study.best_value}
+
+
+SIDES = {"ours": ours, "peer": peer}
+
+
+def outcome(own, other):
+    level = min((time for time, score in own["course"] if score <= other["score"]), default=np.inf)
+    return {"ours": own["valid"], "peer": other["valid"], "level": level}
 
 
 def main():
@@ -44,16 +47,23 @@ def main():
     options.add_argument("--results", type=Path, default=Path("contest-results"))
     options.add_argument("--seconds", type=float, default=30)
     options.add_argument("--part", default="1/1", help="k/n: play only every n-th flow")
+    options.add_argument("--sides", nargs="*", choices=SIDES, default=list(SIDES))
     arguments = options.parse_args()
     part, parts = map(int, arguments.part.split("/"))
-    paths = {case: arguments.results / "{} {} {:g}.json".format(*case) for case in CASES}
-    for case, path in paths.items():
-        if case[0] in list(flows.FLOWS)[part - 1 :: parts] and not path.exists():
-            result = play(*case, arguments.seconds)
-            print(*case, result, flush=True)
-            with replacing(path) as file:
-                file.write(json.dumps(result).encode())
-    results = {case: json.loads(path.read_text()) for case, path in paths.items() if path.exists()}
+    results = {}
+    for name, seen, noise in CASES:
+        paths = {s: arguments.results / f"{name} {seen} {noise:g} {s}.json" for s in SIDES}
+        for side in arguments.sides:
+            if name in list(flows.FLOWS)[part - 1 :: parts] and not paths[side].exists():
+                channels = [0] if seen == "x alone" else [0, 1, 2]
+                task = flows.Task.of(*flows.flow(name), channels, noise, starts=128)
+                result = SIDES[side](task, arguments.seconds)
+                print(name, seen, noise, side, f"{result['valid']:.2f}", flush=True)
+                with replacing(paths[side]) as file:
+                    file.write(json.dumps(result).encode())
+        if all(path.exists() for path in paths.values()):
+            sides = (json.loads(path.read_text()) for path in paths.values())
+            results[name, seen, noise] = outcome(*sides)
 
     report = Report(arguments.out)
     report.say(machine("reservoirpy", "optuna"))

@@ -59,7 +59,7 @@ FLOWS = {
 }
 # fmt: on
 DEVELOPMENT = list(FLOWS)[:8]
-TRAINING, SEEN, STARTS = 10_000, 500, 32
+TRAINING, SEEN, SPAN = 10_000, 500, 16_000
 
 
 @functools.cache
@@ -74,7 +74,7 @@ def flow(name):
 
 
 class Task(NamedTuple):
-    """Training data; and from 32 later starts, what a forecast sees and the truth without noise."""
+    """Training data; and from later starts, what a forecast sees and the truth without noise."""
 
     training: np.ndarray
     recent: np.ndarray
@@ -83,16 +83,16 @@ class Task(NamedTuple):
     exponent: float
 
     @classmethod
-    def of(cls, system, exponent, channels, noise=0.0, seed=0):
+    def of(cls, system, exponent, channels, noise=0.0, seed=0, starts=32):
         dt = float(system.dt)
         ahead = min(int(45 / (exponent * dt)), 12_000)
-        length = TRAINING + STARTS * SEEN + ahead
+        length = TRAINING + SPAN + ahead
         with on_cpu():
             orbit = jx.orbit(system, system.start + 0.001 * seed, length, discard=3000)[0]
         clean = np.asarray(orbit)[:, channels]
         jitter = np.random.default_rng(seed).normal(size=clean.shape)
         seen = clean + noise * clean.std(axis=0) * jitter
-        starts = TRAINING + SEEN * np.arange(1, STARTS + 1)
+        starts = TRAINING + np.linspace(SEEN, SPAN, starts).astype(int)
         recent = np.stack([seen[k - SEEN : k] for k in starts])
         return cls(
             seen[:TRAINING], recent, np.stack([clean[k : k + ahead] for k in starts]), dt, exponent
