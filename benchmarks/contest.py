@@ -21,7 +21,7 @@ CASES = list(itertools.product(flows.FLOWS, ("full state", "x alone"), (0.0, 0.0
 
 def ours(task, seconds):
     options = {"dt": task.dt, "key": jax.random.key(0), "progress": False}
-    used, found = once(lambda: jx.autofit(task.training, seconds=seconds - 3, **options))
+    used, found = once(lambda: jx.autofit(task.training, seconds=0.8 * seconds, **options))
     # The first trial's time is all compilation.
     course = [(t.seconds - found.trials[0].seconds, t.score) for t in found.trials]
     return {"valid": task.test(found.model), "seconds": used, "course": course}

@@ -1,7 +1,9 @@
 from . import analysis as analysis
+from . import capacity as capacity
 from . import embedding as embedding
 from . import fractal as fractal
 from . import io as io
+from . import online as online
 from . import plot as plot
 from . import reservoirs as reservoirs
 from . import search as search
@@ -23,6 +25,10 @@ from .metrics import nmse as nmse
 from .metrics import valid_time as valid_time
 from .report import write_report as write_report
 from .reservoirs import ESN as ESN
+from .reservoirs import NVAR as NVAR
+from .reservoirs import Augmented as Augmented
+from .reservoirs import Deep as Deep
+from .reservoirs import Local as Local
 from .reservoirs import Reservoir as Reservoir
 from .reservoirs import drive as drive
 from .search import autofit as autofit
@@ -30,9 +36,12 @@ from .search import ensemble as ensemble
 from .search import finetune as finetune
 from .search import sweep as sweep
 from .search import tune as tune
+from .training import Filter as Filter
 from .training import Forecaster as Forecaster
 from .training import fit as fit
+from .training import fit_pieces as fit_pieces
 from .training import forecast as forecast
+from .training import predict as predict
 from .training import refit as refit
 from .training import synchronize as synchronize
 from .verification import verify as verify

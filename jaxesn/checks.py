@@ -44,6 +44,16 @@ def default_float() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(float)
 
 
+def as_dtype(dtype: DTypeLike | None) -> np.dtype:
+    """A precision that JAX's flag allows; by default the highest."""
+    chosen = np.dtype(dtype or default_float())
+    if chosen not in (np.float32, default_float()):
+        raise DataError(
+            f"The precision must be float32, or float64 after {ENABLE_X64}; not {chosen}."
+        )
+    return chosen
+
+
 @functools.cache
 def _warn_narrowed() -> None:
     warnings.warn(
@@ -62,7 +72,9 @@ def as_array(value: Any, name: str) -> Any:
         value = jax.numpy.asarray(value)
     elif not isinstance(value, jax.Array):
         try:
-            value = np.asarray(value)
+            source, value = value, np.asarray(value)
+            if value.dtype.kind == "O" and hasattr(source, "to_numpy"):  # pandas has its own NaN
+                value = source.to_numpy(object, na_value=np.nan)
             if value.dtype.kind in "OSU":
                 value = value.astype(float)
         except (TypeError, ValueError) as error:

@@ -57,6 +57,11 @@ def search_batch(length: int, width: int) -> int:
     return 1 if on_cpu() else max(1, min(128, 2**28 // (length * width)))
 
 
+def sequences() -> int:
+    """Those of a classifier that run side by side."""
+    return 32 if on_cpu() else 512
+
+
 def sharing() -> list[Any]:
     """The devices among which a sweep is shared: all of every host, unless one is the default."""
     return [] if jax.device_count() == 1 or jax.default_device.value else jax.devices()

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from . import rollouts
 from .checks import DataError, NumericalError, as_count, as_float, has_nonfinite, require_finite
+from .limits import require_room
 
 
 class Map(eqx.Module):
@@ -45,7 +46,9 @@ def orbit(
     `discard` steps are taken first and not kept, to let the orbit settle on its attractor.
     """
     steps, discard = as_count(steps, "steps"), as_count(discard, "discard", 0)
-    points, last = _orbit(system, system.as_point(x0), steps, discard)
+    x0 = system.as_point(x0)
+    require_room(steps * len(x0), x0.dtype, "This orbit", "Take it in pieces")
+    points, last = _orbit(system, x0, steps, discard)
     if has_nonfinite(last):
         first = int(np.isfinite(points).all(axis=1).argmin())
         raise NumericalError(

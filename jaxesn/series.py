@@ -1,5 +1,7 @@
 """What callers pass as a series, turned into checked `(time, channels)` arrays."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -9,7 +11,9 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from .checks import DataError, as_float, is_concrete
+from .checks import ENABLE_X64, DataError, as_array, as_float, default_float, is_concrete
+
+TIME_NAME = re.compile(r"(date_?time|time_?stamp|time|date|years?)($|[\W_])", re.IGNORECASE)
 
 
 def as_series(
@@ -21,7 +25,10 @@ def as_series(
     gaps: bool = True,
 ) -> Any:
     """One series. A 1-D array is one channel; NaN is a gap, if `gaps` allows any."""
-    series = as_float(value, name, dtype)
+    _require_no_time(value, name)
+    series = as_array(value, name)
+    _require_digits(series, name, np.dtype(dtype or default_float()))
+    series = as_float(series, name, dtype)
     shape = series.shape
     if series.ndim not in (1, 2) or series.size == 0:
         raise DataError(f"{name} must be (time, channels) or (time,) and not empty, not {shape}.")
@@ -45,6 +52,36 @@ def as_series(
     return series
 
 
+def _require_no_time(frame: Any, name: str) -> None:
+    """A pandas frame's time column must not become a channel."""
+    for label, column in frame.items() if len(getattr(frame, "columns", ())) > 1 else ():
+        named = TIME_NAME.match(str(label)) or label in ("t", "Unnamed: 0")
+        if named and (column.is_monotonic_increasing or column.is_monotonic_decreasing):
+            raise DataError(
+                f"Column {label!r} of {name} is the time, which is not to be modelled. Make it the "
+                "index, or let jaxesn.io.read_table(frame) find dt and the missing rows."
+            )
+
+
+def _require_digits(series: Any, name: str, dtype: np.dtype) -> None:
+    """Refuse a narrowing that would leave a channel with under a thousand levels, or none."""
+    narrowed = series.dtype.itemsize > dtype.itemsize and is_concrete(series)
+    if not narrowed or series.ndim not in (1, 2) or series.size == 0:
+        return
+    values, limits = np.asarray(series, float).reshape(len(series), -1), np.finfo(dtype)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    size = np.maximum(-low, high)
+    with np.errstate(invalid="ignore", over="ignore"):
+        coarse = (high > low) & (high - low < 1e3 * (limits.eps * size + limits.tiny))
+        lost = np.isfinite(size) & (coarse | (size > limits.max / 4))
+    if lost.any() and not np.array_equal(values.clip(limits.min, limits.max).astype(dtype), values):
+        k = lost.argmax()
+        raise DataError(
+            f"Channel {k} of {name} runs from {low[k]:.12g} to {high[k]:.12g}, which {dtype} "
+            f"cannot resolve. Call {ENABLE_X64} before building the model, or shift and scale it."
+        )
+
+
 def is_several(value: Any, channels: int | None = None) -> bool:
     """Whether `value` holds several series: a 3-D array, or a list that is not a list of rows."""
     if not isinstance(value, list | tuple):
@@ -58,10 +95,15 @@ def is_several(value: Any, channels: int | None = None) -> bool:
 
 
 def as_series_list(
-    value: Any, name: str = "series", *, channels: int | None = None, dtype: DTypeLike | None = None
+    value: Any,
+    name: str = "series",
+    *,
+    channels: int | None = None,
+    dtype: DTypeLike | None = None,
+    several: bool = False,
 ) -> list[Any]:
     """One series or several, as a list in which all have the same channels."""
-    if not is_several(value, channels):
+    if not (several or is_several(value, channels)):
         return [as_series(value, name, channels=channels, dtype=dtype)]
     if len(value) == 0:
         raise DataError(f"{name} is empty.")
@@ -70,6 +112,28 @@ def as_series_list(
         as_series(item, f"{name}[{index}]", channels=channels, dtype=dtype)
         for index, item in enumerate(value)
     ]
+
+
+def as_channels(indices: Iterable[int], channels: int) -> list[int]:
+    """Checked indices of channels; negative ones count from the end."""
+    chosen = list(indices)
+    if not all(isinstance(k, int | np.integer) and -channels <= k < channels for k in chosen):
+        raise DataError(f"Channels are numbered from 0 to {channels - 1}, so {chosen} will not do.")
+    return [int(k) % channels for k in chosen]
+
+
+def padded_length(length: int) -> int:
+    """A round length at or above this one, so that series of many lengths compile few times."""
+    power = 1 << (length - 1).bit_length()
+    unit = max(power, 256) if power <= 2048 else power // 16
+    return -(-length // unit) * unit
+
+
+def unpadded(series: Array, padding: int) -> Array:
+    """Without its first rows. Slicing on the host compiles nothing for a new length."""
+    if padding and is_concrete(series):
+        return jax.device_put(np.asarray(series)[padding:])
+    return series[padding:] if padding else series
 
 
 def may_have_gaps(series: Any) -> bool:
@@ -107,7 +171,11 @@ _bridge = jax.jit(bridge)
 
 def bridged(series: np.ndarray) -> np.ndarray:
     """`bridge` for a series on the host."""
-    return np.asarray(_bridge(series)) if may_have_gaps(series) else series
+    if not may_have_gaps(series):
+        return series
+    extra = padded_length(len(series)) - len(series)
+    with jax.core.eval_context():
+        return np.asarray(_bridge(np.pad(series, ((extra, 0), (0, 0)), mode="edge")))[extra:]
 
 
 def center_and_spread(

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
+from scipy.interpolate import make_interp_spline
 
 import jaxesn as jx
 
@@ -74,3 +75,42 @@ def test_the_delay_map_gives_the_delay_coordinates(lorenz):
     delays = jx.systems.delay_map(jx.systems.lorenz(), jx.systems.coordinates(0), 3, lag=4)
     assert_allclose(delays(lorenz[7]), lorenz[[7, 11, 15], 0], atol=1e-12)
     assert_allclose(jx.systems.delay_coordinates(lorenz[:, 0], 3, 4)[7], lorenz[[7, 11, 15], 0])
+
+
+@pytest.mark.parametrize("points", [64, 135])
+def test_kuramoto_sivashinsky_converges_to_the_equation_at_fourth_order(points):
+    system = jx.systems.kuramoto_sivashinsky(points=points)
+    u = np.asarray(jx.orbit(system, system.start, 400)[1])
+    k = 2j * np.pi / 22 * np.arange(points // 2 + 1)
+
+    def rate(_time, u):
+        slope, diffusion = np.fft.irfft([k, k**2 + k**4] * np.fft.rfft(u), points)
+        return -u * slope - diffusion
+
+    true = solve_ivp(rate, (0, 0.25), u, "Radau", rtol=1e-11, atol=1e-11).y[:, -1]
+    steppers = (jx.systems.kuramoto_sivashinsky(points=points, substeps=n) for n in (16, 32))
+    coarse, fine = (np.abs(stepper.step(u) - true).max() for stepper in steppers)
+    assert 10 < coarse / fine < 20
+    assert np.abs(system.step(u) - true).max() < 1e-5
+    assert u.std() > 0.7
+
+
+@pytest.mark.parametrize("delay", [17, 22.3])
+def test_mackey_glass_obeys_its_equation(delay):
+    system = jx.systems.mackey_glass(0.5, delay=delay)
+    x = jx.orbit(system, system.start, 1000, discard=1000)[0][:, 0]
+    curve, time = make_interp_spline(0.5 * np.arange(1000), x, 9), np.arange(50, 450.0)
+    past = curve(time - delay)
+    assert_allclose(curve(time, 1), 0.2 * past / (1 + past**10) - 0.1 * curve(time), atol=1e-6)
+    assert np.ptp(x) > 0.8
+
+
+def test_narma_follows_the_textbook_recurrence():
+    u, found = (np.ravel(x) for x in jx.systems.narma(500, key=jax.random.key(0)))
+    u, y = np.r_[np.zeros(10), u], np.zeros(511)
+    for t in range(10, 510):
+        y[t + 1] = 0.3 * y[t] + 0.05 * y[t] * y[t - 9 : t + 1].sum() + 1.5 * u[t - 9] * u[t] + 0.1
+    assert_allclose(found, y[11:], atol=1e-13)
+    assert 0 <= u.min() < u.max() <= 0.5
+    with pytest.raises(jx.NumericalError, match="diverges"):
+        jx.systems.narma(500, key=jax.random.key(0), order=30, saturate=False)

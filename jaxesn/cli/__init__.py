@@ -18,10 +18,11 @@ app = typer.Typer(
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="A CSV, text or .npy file with time down the rows; - for stdin."),
+    Argument(metavar="DATA", help="A table with time down the rows, or - for standard input."),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `jaxesn fit`.")]
-Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 256]")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet to read.")]
+Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 192]")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")]
 
 
@@ -57,13 +58,14 @@ def fit(
     members: Annotated[
         int, Option(min=1, max=1000, help="Networks in an ensemble, which can give intervals.")
     ] = 1,
+    sheet: Sheet = None,
 ) -> None:
     """Tune a network on DATA and save it."""
     _start_jax()
     from . import commands
 
     names = None if columns is None else columns.split(",")
-    commands.fit(data, out, names, dt, seed, members, size=size, trials=trials, aim=aim)
+    commands.fit(data, out, names, dt, sheet, seed, members, size=size, trials=trials, aim=aim)
 
 
 @app.command()
@@ -81,12 +83,13 @@ def forecast(
         float | None,
         Option(metavar="LEVEL", help="Add an ensemble's intervals at this level, such as 0.9."),
     ] = None,
+    sheet: Sheet = None,
 ) -> None:
     """Forecast with a saved model, as CSV."""
     _start_jax()
     from . import commands
 
-    commands.forecast(model, steps, recent, out, interval)
+    commands.forecast(model, steps, recent, sheet, out, interval)
 
 
 @app.command()
@@ -94,12 +97,13 @@ def report(
     model: Model,
     data: Data,
     out: Annotated[Path, Option(metavar="DIR", help="Folder for report.html and report.json.")],
+    sheet: Sheet = None,
 ) -> None:
     """Check against DATA whether a model has learned the dynamics."""
     _start_jax()
     from . import commands
 
-    commands.report(model, data, out)
+    commands.report(model, data, sheet, out)
 
 
 def _start_jax() -> None:

@@ -16,7 +16,7 @@ from ..atomic import replacing
 from ..checks import DataError, as_setting
 from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
 from ..search import Ensemble, autofit, ensemble
-from ..training import Forecaster
+from ..training.forecaster import Forecaster, require_forecaster
 
 
 def fit(
@@ -24,6 +24,7 @@ def fit(
     out: Path,
     columns: list[str] | None,
     dt: float | None,
+    sheet: str | None,
     seed: int,
     members: int,
     **search: Any,
@@ -31,8 +32,8 @@ def fit(
     if dt is not None:
         as_setting(dt, "--dt", float, above=True)
     check_output(out, data)
-    table = read_table(data, columns, dt)
-    print(_describe(table), flush=True)
+    table = read_table(data, columns, dt, sheet=sheet)
+    print(table, flush=True)
     key = jax.random.key(seed)
     found = autofit(table.values, dt=table.timeline.step, key=key, **search)
     fitted: tuple = found.model, found.state
@@ -52,7 +53,12 @@ def save_for_table(out: Path, model: Forecaster | Ensemble, state: Any, *, table
 
 
 def forecast(
-    path: Path, steps: int, recent: str | None, out: Path | None, level: float | None
+    path: Path,
+    steps: int,
+    recent: str | None,
+    sheet: str | None,
+    out: Path | None,
+    level: float | None,
 ) -> None:
     if out is not None:
         check_output(out, path, recent)
@@ -67,7 +73,8 @@ def forecast(
     if "timeline" in metadata:
         timeline = Timeline(**metadata["timeline"])
     if recent is not None:
-        table = read_for_model(recent, model, metadata)
+        table = read_for_model(recent, sheet, model, metadata)
+        print(table, file=sys.stderr)
         timeline = table.timeline
         state = (
             saved.synchronize(table.values)
@@ -94,26 +101,28 @@ def forecast(
 
 
 def _leader(saved: Forecaster | Ensemble) -> Forecaster:
-    return saved.members[0] if isinstance(saved, Ensemble) else saved
+    model = saved.members[0] if isinstance(saved, Ensemble) else saved
+    require_forecaster(model)
+    return model
 
 
-def report(path: Path, data: str, out: Path) -> None:
+def report(path: Path, data: str, sheet: str | None, out: Path) -> None:
     from ..report import write_report
     from ..verification import verify
 
     check_output(out / "report.html", path, data)
     model = _leader(load(path)[0])
-    table = read_for_model(data, model, load_metadata(path))
-    print(_describe(table), flush=True)
+    table = read_for_model(data, sheet, model, load_metadata(path))
+    print(table, flush=True)
     verification = verify(model, table.values)
     print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
 
 
-def read_for_model(data: str, model: Forecaster, metadata: dict) -> Table:
+def read_for_model(data: str, sheet: str | None, model: Forecaster, metadata: dict) -> Table:
     """The model's own channels from a file, refused unless they are sampled as it expects."""
     names, dt = metadata.get("names"), float(model.dt)
     timed = metadata.get("timed", True)
-    table = read_table(data, names, None if timed else dt, by_place=True)
+    table = read_table(data, names, None if timed else dt, sheet=sheet, by_place=True)
     if table.time_column is None:
         table = dataclasses.replace(table, timeline=Timeline.counting(len(table.values), dt))
     if len(table.names) != model.channels:
@@ -134,14 +143,3 @@ def check_output(out: Path, *inputs: Path | str | None) -> None:
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(out if out.exists() else folder, os.W_OK):
         raise DataError(f"--out {out} cannot be written.")
-
-
-def _describe(table: Table) -> str:
-    timeline, gaps = table.timeline, int(np.isnan(table.values).sum())
-    unit = "" if timeline.unit == "number" else f" {timeline.unit}{'s' * (timeline.step != 1)}"
-    source = f" from column {table.time_column}" if table.time_column else ""
-    return (
-        f"{len(table.values)} samples of {', '.join(table.names)}; "
-        + f"dt {timeline.step:g}{unit}{source}"
-        + (f"; {gaps} missing" if gaps else "")
-    )

@@ -124,4 +124,5 @@ def conclude(
     washout = (
         math.ceil(1.2 * np.log(np.finfo(reservoir.dtype).eps) / rate) + 1 if rate < 0 else None
     )
+    washout = reservoir.size if rate == -np.inf else washout  # a delay line forgets outright
     return Synchronization(verdict, contraction, norm, bound, rate, washout)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -9,6 +10,7 @@ from ..checks import DataError
 from ..reservoirs import Reservoir, drive
 from ..series import as_series, bridged
 from ..training import Forecaster
+from ..training.forecaster import require_forecaster
 
 
 class Listener(Reservoir):
@@ -32,6 +34,10 @@ class Listener(Reservoir):
     def lipschitz(self) -> Any:
         return self.model.reservoir.lipschitz
 
+    def initial_state(self) -> Float[Array, " size"]:
+        model = self.model
+        return model.join((model.reservoir.initial_state(), jnp.zeros_like(model.mean)))
+
     def step(
         self, state: Float[Array, " size"], u: Float[Array, " inputs"]
     ) -> Float[Array, " size"]:
@@ -45,6 +51,7 @@ def as_reservoir(network: Reservoir | Forecaster) -> Reservoir:
 
 def observations(model: Forecaster, series: Any) -> np.ndarray:
     """A checked series for this model, with its gaps bridged."""
+    require_forecaster(model)
     values = np.asarray(as_series(series, channels=model.channels, dtype=model.dt.dtype))
     if len(values) < (least := int(model.fitting.washout) + 20):
         raise DataError(f"The series has {len(values)} samples, and this model needs {least}.")

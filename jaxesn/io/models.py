@@ -22,9 +22,10 @@ from ..checks import (
     require_shape,
     to_device,
 )
-from ..readouts import Linear
-from ..reservoirs import ESN, ArithmeticCoder
+from ..readouts import Linear, Tiled
+from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
 from ..search import Ensemble
+from ..training import Filter
 from ..training.forecaster import Fitting, Forecaster, Scaling
 from ..weights import Dense, Diagonals, SparseRows
 
@@ -35,20 +36,20 @@ _LARGEST = 2**34  # bytes that a file may unpack to: a dense network of 46,000 u
 _CLASSES = {
     cls.__name__: cls
     for cls in (
-        Ensemble, Forecaster, Fitting, Scaling, Linear, ESN, ArithmeticCoder, Dense, Diagonals,
-        SparseRows,
+        Ensemble, Forecaster, Filter, Fitting, Scaling, Linear, Tiled, ESN, NVAR, Deep, Local,
+        Augmented, Differenced, ArithmeticCoder, Dense, Diagonals, SparseRows,
     )
 }  # fmt: skip
 
 
 def save(
     path: str | os.PathLike[str],
-    model: Forecaster | Ensemble,
+    model: Forecaster | Filter | Ensemble,
     state: Float[Array, "*starts dim"],
     metadata: Mapping[str, Any] | None = None,
 ) -> None:
     """Write a model, its state and any JSON `metadata`. A failure leaves an old file whole."""
-    if not isinstance(model, Forecaster | Ensemble):
+    if not isinstance(model, Forecaster | Filter | Ensemble):
         raise DataError(f"save takes a path, a fitted model and its state, not a {type(model)}.")
     arrays = {"state": np.asarray(state)}
     description = _describe(model, "model", arrays)

@@ -41,13 +41,14 @@ class _Reading(NamedTuple):
     """Characters in the data that are no number or date, and how far the header is from fitting."""
 
 
-def parse(text: str) -> "pd.DataFrame":
+def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
     """The table in `text`, indexed by line number. Dates and labels stay text."""
     import pandas as pd
 
-    text = re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").replace("−", "-"))
-    head = [line.rstrip("\n") for line in itertools.islice(io.StringIO(text), _SAMPLE)]
-    reading = _choose(head)
+    text = text.lstrip("\ufeff").replace("−", "-")
+    text = re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
+    lines = itertools.islice(re.finditer(r"(?m)^.*$", text), _SAMPLE)
+    reading = _choose([line.group() for line in lines], separator)
     width, mark = len(reading.kinds), reading.decimal
     try:
         frame = pd.read_csv(
@@ -146,9 +147,10 @@ def _read(head: list[str], separator: str, mark: str) -> _Reading | None:
     return _Reading(separator, mark, columns, header, start, (unread + ragged + skipped, misfit))
 
 
-def _choose(head: list[str]) -> _Reading:
+def _choose(head: list[str], separator: str | None) -> _Reading:
     try:
-        readings = [reading for layout in _LAYOUTS if (reading := _read(head, *layout))]
+        layouts = [layout for layout in _LAYOUTS if separator in (None, layout[0])]
+        readings = [reading for layout in layouts if (reading := _read(head, *layout))]
     except csv.Error as error:
         raise DataError(f"This is not a text table: {error}.") from None
     if not readings:
@@ -178,8 +180,11 @@ def _without_blank_lines(frame: "pd.DataFrame", text: str) -> "pd.DataFrame":
     empty = frame.index[frame.isna().all(axis=1)]
     if len(empty) == 0:
         return frame
-    lines = text.split("\n")
-    blank = [k for k in empty if not lines[k - 1].strip(" ")]
+    numbers, place = [1], 0
+    for found in re.finditer(r"\n *(?=\n|$)", text):
+        numbers.append(numbers[-1] + text.count("\n", place, found.end()))
+        place = found.end()
+    blank = empty.intersection(numbers[1:])
     kept = frame.drop(index=blank)
     kept = kept.loc[: kept.last_valid_index()]
     inside = [k for k in blank if k < kept.index[-1]]

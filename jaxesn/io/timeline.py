@@ -1,6 +1,7 @@
 """A table's time column: finding it, putting it on an even grid, and continuing it."""
 
 import dataclasses
+import itertools
 import re
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -8,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..checks import DataError
+from ..series import TIME_NAME
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TIME_NAME = re.compile(r"(date_?time|time_?stamp|time|date|years?)($|[\W_])", re.IGNORECASE)
 # These may also name a measurement, so they count only where the values are in order.
 _MAYBE_TIME = re.compile(
-    r"(t|secs?|seconds?|ms|minutes?|hours?|days?|months?|steps?|index|samples?|zeit|datum|temps)"
-    r"($|[\W_])|$",
+    r"(.*[\W_])?(t|time|date|epoch|secs?|seconds?|ms|minutes?|hours?|days?|months?|steps?|index|"
+    r"samples?|zeit|datum|temps)($|[\W_])|$",
     re.IGNORECASE,
 )
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _DAY = 86_400 * 10**6  # dates are counted in microseconds
 
 
@@ -55,13 +57,39 @@ class Timeline:
         return list(times.astype(str))
 
 
-def is_time(column: "pd.Series", leading: bool) -> bool:
+def find_time(columns: dict[int, "pd.Series"]) -> tuple[list[int], Any]:
+    """The places of the columns that tell the time or count rows, and the time itself if any."""
+    import pandas as pd
+
+    numeric = {str(x.name).casefold(): k for k, x in columns.items() if x.dtype.kind in "iuf"}
+    parts = {name: numeric[name] for name in itertools.takewhile(numeric.__contains__, _CALENDAR)}
+    places = list(parts.values()) if len(parts) > 1 else []
+    calendar = bool(places)
+    for k, column in columns.items():
+        if k not in places and _is_time(column, set(range(k)) <= set(places)):
+            places.append(k)
+    if calendar:
+        fields = pd.DataFrame({"day": 1} | {name: columns[k] for name, k in parts.items()})
+        if (dates := pd.to_datetime(fields, errors="coerce")).isna().any():
+            raise DataError(f"The {', '.join(parts)} on line {dates.isna().idxmax()} make no date.")
+        return places, dates.rename("date")
+    found = [columns[k] for k in places]
+    written = [column for column in found if column.dtype.kind not in "iuf"]
+    if len(written) == 2 and [":" in str(column.iloc[0]) for column in written] == [False, True]:
+        return places, (written[0].astype(str) + " " + written[1].astype(str)).rename(
+            written[0].name
+        )
+    # A row number comes before the time.
+    return places, written[0] if written else found[-1] if found else None
+
+
+def _is_time(column: "pd.Series", leading: bool) -> bool:
     """Whether a column is the time, by its contents and name. `leading` says it stands first."""
     name = str(column.name)
     if column.dtype.kind not in "iuf":
         return _readings(column.dropna().iloc[:200]) != []
     steps = np.diff(column.to_numpy(float))
-    if _TIME_NAME.match(name):
+    if TIME_NAME.match(name):
         return bool(leading or (steps >= 0).all() or (steps <= 0).all())
     if len(steps) < 2 or not ((steps >= 0).all() or (steps <= 0).all()) or not steps.any():
         return False
@@ -77,8 +105,10 @@ def _readings(column: "pd.Series") -> list["pd.Series"]:
     import pandas as pd
     from pandas.tseries.api import guess_datetime_format
 
-    if len(column) == 0:
+    if len(column) == 0 or column.dtype.kind == "b":
         return []
+    if column.dtype.kind == "M" and column.dt.tz is None:
+        return [column]
     if column.dtype.kind in "iuf":
         if not (column.between(1500_01_01, 2500_12_31) & (column % 1 == 0)).all():
             return []
@@ -95,12 +125,25 @@ def _readings(column: "pd.Series") -> list["pd.Series"]:
     found: list[pd.Series] = []
     for form in formats:
         try:
-            dates = pd.to_datetime(text, format=form, utc=True).dt.tz_localize(None)
+            pd.to_datetime(text.iloc[:100], format=form, utc=True)  # a wrong one mostly fails here
+            dates = _local(pd.to_datetime(text, format=form, utc=True), text, form)
         except ValueError:
             continue
         if not any(dates.equals(other) for other in found):
             found.append(dates)
     return found
+
+
+def _local(dates: "pd.Series", text: "pd.Series", form: str) -> "pd.Series":
+    """From UTC back to the clock of the latest row. Whole days ignore summer time."""
+    import pandas as pd
+
+    zone = pd.to_datetime(text[dates.idxmax()], format=form).tz
+    if zone is None:
+        return dates.dt.tz_localize(None)
+    if text.str.contains("[ T]00:00").all():
+        return dates.dt.tz_convert(zone).dt.round("D")
+    return dates.dt.tz_convert(zone)
 
 
 def locate(column: "pd.Series") -> tuple[Timeline, np.ndarray]:

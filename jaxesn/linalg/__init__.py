@@ -1,16 +1,17 @@
 """Linear algebra that the rest of the package shares."""
 
-from .products import add_gram, combine, matmul
+from .products import FEW, add_gram, combine, matmul
 from .spectrum import spectral_radius, two_norm
-from .triangles import cholesky, extend_triangle, regularize_triangle
+from .triangles import cholesky, extend_triangle, merge_triangles
 
 __all__ = [
+    "FEW",
     "add_gram",
     "cholesky",
     "combine",
     "extend_triangle",
     "matmul",
-    "regularize_triangle",
+    "merge_triangles",
     "spectral_radius",
     "two_norm",
 ]

@@ -10,11 +10,12 @@ from jaxtyping import Array, Float
 from ..host import with_cpu_kernel
 
 matmul = functools.partial(jnp.matmul, precision="highest")
+FEW = 8
 
 
 def combine(rows: Float[Array, "k n"], coefficients: Float[Array, " k"]) -> Float[Array, " n"]:
     """`coefficients @ rows`. A few rows are added one by one, which fuses with what follows."""
-    if len(rows) > 8:
+    if len(rows) > FEW:
         return matmul(coefficients, rows)
     return functools.reduce(operator.add, map(operator.mul, rows, coefficients))
 

@@ -53,20 +53,16 @@ extend_triangle = with_cpu_kernel(_extend, _geqrt, batches=False)
 """The upper triangle of the QR factorisation of `triangle` stacked on `rows`."""
 
 
-def _regularize(triangle: Float[Array, "n n"], diagonal: Float[Array, " n"]) -> Float[Array, "n n"]:
-    return _extend(triangle, jnp.diag(diagonal))
-
-
-def _tpqrt(triangle: np.ndarray, diagonal: np.ndarray) -> None:
-    n, top, bottom = len(triangle), np.asfortranarray(triangle), np.diag(diagonal)
+def _tpqrt(triangle: np.ndarray, rows: np.ndarray) -> None:
+    (m, n), top, bottom = rows.shape, np.asfortranarray(triangle), np.array(rows, order="F")
     block = min(n, 32)
     reflectors, work = np.empty((2, block * n), top.dtype)
-    _lapack("tpqrt", top.dtype, n, n, n, block, top, n, bottom, n, reflectors, block, work)
+    _lapack("tpqrt", top.dtype, m, n, n, block, top, n, bottom, m, reflectors, block, work)
     triangle[:] = top
 
 
-regularize_triangle = with_cpu_kernel(_regularize, _tpqrt, batches=False)
-"""`extend_triangle` by a diagonal matrix, at a fifth of the cost on a CPU."""
+merge_triangles = with_cpu_kernel(_extend, _tpqrt, batches=False)
+"""`extend_triangle` by rows that end in an upper triangle, at a fifth of the cost on a CPU."""
 
 
 def _cholesky(lower: Float[Array, "n n"]) -> Float[Array, "n n"]:

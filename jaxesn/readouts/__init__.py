@@ -1,6 +1,6 @@
 """Linear readouts, and the ridge regression that fits them."""
 
-from .linear import Linear
+from .linear import Linear, Tiled
 from .regression import Design, accumulate, regress
 from .ridge import QR, SOLVERS, NormalEquations, Ridge, choose_solver
 
@@ -11,6 +11,7 @@ __all__ = [
     "Linear",
     "NormalEquations",
     "Ridge",
+    "Tiled",
     "accumulate",
     "choose_solver",
     "regress",

@@ -1,10 +1,11 @@
 """The linear readout."""
 
 import equinox as eqx
+import jax
 from jaxtyping import Array, Float
 
 from .. import linalg
-from ..checks import require_shape
+from ..checks import DataError, require_shape
 
 
 class Linear(eqx.Module):
@@ -19,7 +20,12 @@ class Linear(eqx.Module):
     level: Float[Array, " outputs"]
 
     def __check_init__(self) -> None:
-        require_shape(self.weights, "The readout", (*self.level.shape, *self.center.shape))
+        require_shape(self.weights, "The readout", (*self.level.shape, self.center.shape[-1]))
+        require_shape(self.center[..., 0], "The readout", self.level.shape[:-1])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weights.shape
 
     @property
     def intercept(self) -> Float[Array, " outputs"]:
@@ -27,3 +33,24 @@ class Linear(eqx.Module):
 
     def __call__(self, features: Float[Array, " features"]) -> Float[Array, " outputs"]:
         return linalg.matmul(self.weights, features - self.center) + self.level
+
+
+class Tiled(eqx.Module):
+    """A readout for each of `tiles` equal parts of the features: a stack, or one that all share."""
+
+    linear: Linear
+    tiles: int = eqx.field(static=True)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the block-diagonal matrix it amounts to."""
+        *stack, outputs, features = self.linear.shape
+        if stack not in ([], [self.tiles]):
+            raise DataError(
+                f"{self.tiles} tiles cannot have readouts of shape {self.linear.shape}."
+            )
+        return self.tiles * outputs, self.tiles * features
+
+    def __call__(self, features: Float[Array, " features"]) -> Float[Array, " outputs"]:
+        each = jax.vmap(Linear.__call__, (0 if len(self.linear.shape) > 2 else None, 0))
+        return each(self.linear, features.reshape(self.tiles, -1)).ravel()

@@ -113,18 +113,27 @@ class QR(Ridge):
 
     def update(self, rows: Float[Array, "rows width+1"]) -> Self:
         values, mask = rows[:, :-1], rows[:, -1]
-        added = mask.sum()
-        count, mean = self.count + added, self.mean
+        added, own = mask.sum(), self.mean
         if self.intercept:
             # Centring first keeps the factorisation's rounding below that of the states themselves.
-            # One more row accounts for the step between the old mean and the chunk's.
             own = linalg.matmul(mask, rows)[:-1] / jnp.maximum(added, 1)
-            share = added / jnp.maximum(count, 1)
-            step = lax.stop_gradient(jnp.sqrt(self.count * share)) * (own - mean)
-            values = jnp.concatenate([values - jnp.outer(mask, own), step[None]])
-            mean = mean + share * (own - mean)
-        triangle = linalg.extend_triangle(self.triangle, values)
-        return dataclasses.replace(self, triangle=triangle, count=count, mean=mean)
+            values = values - jnp.outer(mask, own)
+        moved, step = self._recentered(added, own)
+        triangle = linalg.extend_triangle(self.triangle, jnp.concatenate([values, step]))
+        return dataclasses.replace(moved, triangle=triangle)
+
+    def merge(self, other: "QR") -> Self:
+        """The summary of both one's rows and the other's."""
+        moved, step = self._recentered(other.count, other.mean)
+        triangle = linalg.merge_triangles(self.triangle, jnp.concatenate([step, other.triangle]))
+        return dataclasses.replace(moved, triangle=triangle)
+
+    def _recentered(self, added: Array, mean: Array) -> tuple[Self, Float[Array, "1 width"]]:
+        """The totals with more rows, and a row that accounts for the step between the two means."""
+        share = added / jnp.maximum(self.count + added, 1)
+        step = lax.stop_gradient(jnp.sqrt(self.count * share)) * (mean - self.mean)
+        totals = {"count": self.count + added, "mean": self.mean + share * (mean - self.mean)}
+        return dataclasses.replace(self, **totals), step[None]
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         return self.count, self.mean
@@ -135,12 +144,17 @@ class QR(Ridge):
         floor = limits.eps**2 * jnp.sum(self.triangle[:, :n] ** 2) / n + limits.tiny / limits.eps
         root = jnp.sqrt(jnp.maximum(ridge, lax.stop_gradient(floor)))
         diagonal = jnp.where(jnp.arange(len(self.triangle)) < n, root, 1)
-        triangle = linalg.regularize_triangle(self.triangle, diagonal)
+        triangle = linalg.merge_triangles(self.triangle, jnp.diag(diagonal))
         return triangle[:n, :n], triangle[:n, n:]
 
     def residual(self, readout: Linear) -> Float[Array, " targets"]:
+        return jnp.sqrt(self.squares(readout) / self.count)
+
+    def squares(self, readout: Linear) -> Float[Array, " targets"]:
+        """The sum of a readout's squared errors over the rows, whatever it was fitted on."""
         errors = linalg.matmul(self.triangle, _error_map(readout).T)
-        return jnp.sqrt(jnp.sum(errors**2, axis=0) / self.count)
+        offset = readout(self.mean[: self.features]) - self.mean[self.features :]
+        return jnp.sum(errors**2, axis=0) + self.count * offset**2
 
 
 def _error_map(readout: Linear) -> Float[Array, "targets width"]:

@@ -1,13 +1,13 @@
 """What a reservoir is, and how it is driven."""
 
 import abc
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from .. import rollouts
 from ..checks import (
@@ -18,7 +18,15 @@ from ..checks import (
     require_finite,
     require_shape,
 )
+from ..limits import require_room
 from ..series import as_series
+
+
+class Resets(NamedTuple):
+    """The steps `after` which a rollout goes back `to` a fixed state."""
+
+    after: Bool[Array, " time"]
+    to: Float[Array, " size"]
 
 
 class Reservoir(eqx.Module):
@@ -37,8 +45,13 @@ class Reservoir(eqx.Module):
     def dtype(self) -> np.dtype: ...
 
     @property
+    def width(self) -> int:
+        """The number of `features`."""
+        return self.size
+
+    @property
     def bounded(self) -> bool:
-        """Whether states are sure to stay within [−1, 1], which allows a quicker solver."""
+        """Whether features are sure to stay within [−1, 1], which allows a quicker solver."""
         return False
 
     @property
@@ -82,6 +95,25 @@ class Reservoir(eqx.Module):
     ) -> Float[Array, " size"]:
         """The state after one more input."""
 
+    def features(self, state: Float[Array, " size"]) -> Float[Array, " width"]:
+        """What a readout sees of a state."""
+        return state
+
+    def ahead(self, state: Array, inputs: Array, resets: Resets | None) -> Any:
+        """Any part of the steps that is quicker done for all inputs at once, for `advance`."""
+        return inputs
+
+    def advance(self, state: Array, item: Any) -> Array:
+        """`step`, from one row of what `ahead` gave."""
+        return self.step(state, item)
+
+    def as_state(self, state: Any, stack: tuple[int, ...] = ()) -> Float[Array, "*stack size"]:
+        """`state` as a checked state of this reservoir."""
+        state = as_float(state, "state", self.dtype)
+        require_shape(state, "state", (*stack, self.size))
+        require_finite(state, "state")
+        return state
+
 
 def drive(
     reservoir: Reservoir,
@@ -94,11 +126,9 @@ def drive(
     """
     dtype = reservoir.dtype
     inputs = as_series(inputs, "inputs", channels=reservoir.inputs, dtype=dtype, gaps=False)
-    if state is not None:
-        state = as_float(state, "state", dtype)
-        require_shape(state, "state", (reservoir.size,))
-        require_finite(state, "state")
-    states, last = _drive(reservoir, inputs, state)
+    job = f"Keeping {len(inputs):,} states of {reservoir.size:,} units"
+    require_room(len(inputs) * reservoir.size, dtype, job, "Drive in pieces; fit keeps no states")
+    states, last = _drive(reservoir, inputs, None if state is None else reservoir.as_state(state))
     if has_nonfinite(last):
         raise NumericalError(
             "The reservoir's state overflowed. Lower its spectral radius, or use tanh."
@@ -108,10 +138,27 @@ def drive(
 
 @jax.jit
 def _drive(reservoir: Reservoir, inputs: Array, state: Array | None) -> tuple[Array, Array]:
-    def advance(state: Array, u: Array) -> tuple[Array, Array]:
-        state = reservoir.step(state, u)
-        return state, state
-
-    start = reservoir.initial_state() if state is None else state
-    last, states = rollouts.run_driven(advance, start, inputs)
+    last, states = roll(reservoir, reservoir.initial_state() if state is None else state, inputs)
     return states, last
+
+
+def roll(
+    reservoir: Reservoir,
+    state: Array,
+    inputs: Array,
+    resets: Resets | None = None,
+    *,
+    weights: Float[Array, " time"] | None = None,
+    spare: int = 0,
+) -> tuple[Array, Any]:
+    """The last state, and each step's: or with `weights` its features times those, and `spare`
+    more columns."""
+
+    def advance(state: Array, item: tuple) -> tuple[Array, Array]:
+        prepared, reset, weight = item
+        state = reservoir.advance(state, prepared)
+        output = state if weight is None else weight * reservoir.features(state)
+        return state if resets is None else jnp.where(reset, resets.to, state), output
+
+    items = reservoir.ahead(state, inputs, resets), resets and resets.after, weights
+    return rollouts.run_driven(advance, state, items, spare)

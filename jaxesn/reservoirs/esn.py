@@ -14,20 +14,20 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .. import linalg
 from ..checks import (
-    ENABLE_X64,
     DataError,
     as_count,
+    as_dtype,
     as_float,
     as_setting,
-    default_float,
     is_concrete,
     require_choice,
     require_finite,
     require_shape,
     to_device,
 )
+from ..limits import require_room
 from ..weights import Weights, draw, from_matrix
-from .base import Reservoir
+from .base import Reservoir, Resets
 
 
 class Activation(NamedTuple):
@@ -111,9 +111,9 @@ class ESN(Reservoir):
             dtype: float32 or float64; by default as JAX's flag says.
         """
         size, inputs = as_count(size, "size"), as_count(inputs, "inputs")
-        degree, dtype = as_count(degree, "degree"), np.dtype(dtype or default_float())
-        if dtype not in (np.float32, default_float()):
-            raise DataError(f"dtype must be float32, or float64 after {ENABLE_X64}; not {dtype}.")
+        degree, dtype = as_count(degree, "degree"), as_dtype(dtype)
+        rows = inputs + (size if topology in ("dense", "orthogonal") else 4 * min(degree, size))
+        require_room(4 * rows * size, dtype, f"Drawing {size:,} units", "Use fewer, or a sparse A")
         if not hasattr(key, "dtype"):
             raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
         # A concrete key is drawn from at once, even inside `jit`, to keep the host out of it.
@@ -282,13 +282,21 @@ class ESN(Reservoir):
     def step(
         self, state: Float[Array, " size"], u: Float[Array, " inputs"]
     ) -> Float[Array, " size"]:
+        return self._update(state, self._embed(u))
+
+    def ahead(self, state: Array, inputs: Array, resets: Resets | None) -> Array:
+        return jax.vmap(self._embed)(inputs) if self.inputs > linalg.FEW else inputs
+
+    def advance(self, state: Array, item: Array) -> Array:
+        return self._update(state, item if self.inputs > linalg.FEW else self._embed(item))
+
+    def _embed(self, u: Array) -> Array:
+        return linalg.combine(self.input_rows, self.input_scale * u)
+
+    def _update(self, state: Array, embedded: Array) -> Array:
         sigma = self.activation
         sigma = ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma
-        total = (
-            self._scaled(self.weights.mv(state))
-            + linalg.combine(self.input_rows, self.input_scale * u)
-            + self.bias_scale * self.bias
-        )
+        total = self._scaled(self.weights.mv(state)) + embedded + self.bias_scale * self.bias
         return (1 - self.leak) * state + self.leak * sigma(total)
 
     def _scaled(self, x: Array) -> Array:

@@ -1,35 +1,29 @@
 """From a series to a tuned model, with no settings."""
 
 import dataclasses
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import (
-    DataError,
-    NumericalError,
-    as_count,
-    as_setting,
-    default_float,
-    is_concrete,
-    require_choice,
-)
-from ..progress import bar
-from ..reservoirs import ESN
-from ..series import as_series_list
+from ..checks import DataError, NumericalError, as_count, as_setting, is_concrete, require_choice
+from ..reservoirs import Differenced, Reservoir
+from ..series import as_channels, as_series_list
 from ..training import Forecaster, fit, synchronize
+from ..training.design import plan
+from ..training.filters import as_targets
 from .certainty import most_certain
 from .evaluation import evaluate_all, free_run
-from .holdout import Holdout, mean_period
+from .holdout import LONGEST, SHORTEST, Holdout, mean_period, trending
+from .loop import Search
 from .quality import Quality
-from .strategy import GENERATION, Proposal, Strategy, Trial
+from .strategy import Trial
+from .supervised import search_filter
 
 _SIZES = {"forecast": 300, "exponents": 600}
-_PILOT = 300  # a larger network's settings are first found at this size, and carry over
+_DEGREE = 24  # for a filter, whose search costs little more for it, and whose memory gains
 # The places in the ranking that are refitted in turn. The very best tend to share one weakness,
 # so the later ones are drawn from further down.
 _FINALISTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)
@@ -59,16 +53,14 @@ class Found:
     interrupted: bool
 
     def __str__(self) -> str:
-        best = self.best
-        scales = ", ".join(f"{scale:.3g}" for scale in best.input_scale[:4])
         lines = [
-            f"Best of {len(self.trials)} trials{' (interrupted)' * self.interrupted}: "
-            f"{best.size} units, spectral radius {best.spectral_radius:.3g}, leak {best.leak:.3g},",
-            f"input scale {scales}{', ...' * (len(best.input_scale) > 4)}, "
-            f"bias {best.bias_scale:.3g}, ridge {best.ridge:.2g}, noise {best.noise:.2g}"
-            f"{', fitted to the increment' * best.increment}",
+            f"Best of {len(self.trials)} trials{' (interrupted)' * self.interrupted}: {self.best}",
             str(self.quality),
         ]
+        if gaps := int(self.model.fitting.gaps or 0):
+            lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
+        if isinstance(self.model.reservoir, Differenced):
+            lines.append("The data have a trend, so the network is fed their changes.")
         if self.model.limits is not None:
             lines.append("Predictions are held to the data's range, which they would else leave.")
         if self.bounded is False:
@@ -78,9 +70,12 @@ class Found:
 
 def autofit(
     series: Any,
+    targets: Any = None,
     *,
     dt: float = 1.0,
     size: int | None = None,
+    reservoir: Reservoir | None = None,
+    known: Sequence[int] = (),
     key: PRNGKeyArray | None = None,
     trials: int | None = None,
     seconds: float | None = None,
@@ -88,19 +83,24 @@ def autofit(
     washout: int | None = None,
     horizon: int | None = None,
     progress: bool = True,
-) -> Found:
+) -> Any:
     """Search the hyperparameters of an echo state network, and fit the best to all the data.
 
     Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data,
     or for a short series in each fifth in turn. One whose free run leaves the data's range loses
     a fifth of its score. Ctrl-C ends the search and keeps the best so far.
 
+    The result is a `Found`.
+
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
+        targets: As in `fit`. The score is then cross-validated, and the result a `FoundFilter`.
         dt: Time between samples. It labels the results and does not change the search.
         size: Units in the network: by default 300, or 600 to aim at the exponents.
+        reservoir: Tune this one, of any kind built on an `ESN`, rather than draw one.
+        known: Channels whose coming values `forecast` will be given. They are not scored.
         key: The same key gives the same model; a fixed one by default.
-        trials: Reservoir settings to try, each with several ridges; 256 by default.
+        trials: Reservoir settings to try, each with several ridges: 192, or with targets 128.
         seconds: Try fewer if the search would take longer than this. The result then depends on
             the machine's speed, and the final fit comes on top.
         aim: `"forecast"`, or `"exponents"`: a network that forgets fast, chosen so that independent
@@ -109,111 +109,79 @@ def autofit(
         washout, horizon: In samples; by default from the data's own time scale.
         progress: Show a progress bar on standard error.
     """
-    if not is_concrete(series, key):
+    if not is_concrete(series, targets, reservoir, key):
         raise DataError("autofit decides as it goes, so it cannot run under jit, vmap or grad.")
-    items = [np.asarray(item) for item in as_series_list(series)]
+    fixed = {} if reservoir is None else {"channels": reservoir.inputs, "dtype": reservoir.dtype}
+    items = [np.asarray(item) for item in as_series_list(series, **fixed)]  # type: ignore[arg-type]
+    if reservoir is None and items[0].shape[1] > sum(map(len, items)) >= SHORTEST:
+        raise DataError(
+            f"The series is {items[0].shape}, but time runs down the rows. Transpose it."
+        )
     require_choice(aim, "aim", _SIZES)
-    size = as_count(_SIZES[aim] if size is None else size, "size")
-    trials = as_count(256 if trials is None else trials, "trials")
-    as_setting(dt, "dt", default_float(), above=True)
-    limit = np.inf if seconds is None else float(as_setting(seconds, "seconds", float, above=True))
-    began = time.perf_counter()
-    holdout = Holdout.of(items, washout, horizon, folds=None)
-    draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
-    channels = items[0].shape[1]
-    strategy = Strategy(
-        np.asarray(jax.random.key_data(seed)),
-        channels,
-        mean_period(items),
-        default_float(),
-        aim == "exponents",
+    if size is not None and reservoir is not None:
+        raise DataError("Give size or reservoir, not both.")
+    trials = as_count((192 if targets is None else 128) if trials is None else trials, "trials")
+    as_setting(dt, "dt", float, above=True)
+    washout = None if washout is None else as_count(washout, "washout", 0)
+    if targets is not None:
+        if len(known) or horizon is not None or aim != "forecast":
+            raise DataError(
+                "known, horizon and aim are for a forecaster, and cannot go with targets."
+            )
+        wanted = list(map(np.asarray, as_targets(targets, items)))
+    else:
+        holdout = Holdout.of(items, washout, horizon, folds=None, known=known)
+    search = Search(
+        reservoir,
+        _SIZES[aim] if size is None else size,
+        items[0].shape[1],
+        key,
+        seconds,
+        6 if targets is None else _DEGREE,
     )
-    draws = {n: ESN.random(n, channels, key=draw_key) for n in {min(size, _PILOT), size}}
-    tried: list[Trial] = []
-    forecasts: dict[Trial, np.ndarray] = {}
+    if targets is not None:
+        return search_filter(search, items, wanted, washout, trials, progress)
+    trend = trending(items) & ~np.isin(
+        range(len(holdout.low)), as_channels(known, len(holdout.low))
+    )
+    if trend.any() and reservoir is None and aim == "forecast":
+        search.draws = {n: Differenced.of(x, items, trend) for n, x in search.draws.items()}
+        aim = "trend"
+    plan(search.draws[search.size], sum(map(len, items)))
+    search.start(lambda some: evaluate_all(some, holdout, search.key), mean_period(items), aim)
 
-    def run(proposals: list[Proposal], advance: Callable[[str], None]) -> list[Trial]:
-        settings = [proposal.setting(draws[proposal.trial.size]) for proposal in proposals]
-        for k, outcome in enumerate(evaluate_all(settings, holdout, noise_key)):
-            trial = proposals[k].scored(outcome, time.perf_counter() - began)
-            forecasts[trial] = np.asarray(outcome.forecasts)
-            tried.append(trial)
-            advance(f"best score {_ranked(tried)[0].score:.3f}")
-        return tried[-len(proposals) :]
-
-    def refit(trial: Trial) -> tuple[Forecaster, Array]:
+    def refit(trial: Trial, data: list[np.ndarray] = items) -> tuple[Forecaster, Array]:
         return fit(
-            trial.reservoir(draws[trial.size]), items, ridge=trial.ridge, washout=holdout.washout,
-            dt=dt, noise=trial.noise, key=noise_key, increment=trial.increment, solver="qr",
+            search.reservoir(trial), data, ridge=trial.ridge, washout=holdout.washout, dt=dt,
+            noise=trial.noise, key=search.key, increment=trial.increment, solver="qr",
         )  # fmt: skip
 
-    plain, weighed = (trials, 0) if aim == "forecast" else (-(-trials // 4), trials // 5)
-    interrupted, finalists = False, []
-    try:
-        with bar("Searching", plain + weighed, progress) as advance:
-            for proposals in _generations(strategy, size, plain, tried, limit):
-                run(proposals, advance)
-            if weighed:
-                finalists = most_certain(
-                    _ranked(tried), strategy, weighed, max(items, key=len),
-                    score=lambda proposals: run(proposals, lambda _: None),
-                    model=lambda trial: refit(trial)[0], advance=advance,
-                    stays=lambda model: not any(_long_run(model, holdout)),
-                )  # fmt: skip
-    except KeyboardInterrupt:
-        if not tried:
-            raise
-        interrupted = True
-        if tried[-1].size != size:
-            run(strategy.repeat(size, _ranked(tried)[:1]), lambda _: None)
-
-    finalists = finalists or [
-        trial for place, trial in enumerate(_ranked(tried)) if place in _FINALISTS
-    ]
-    finalists = finalists[:1] if interrupted else finalists
+    plain, weighed = (trials, 0) if aim != "exponents" else (-(-trials // 4), trials // 5)
+    finalists = []
+    with search.searched(plain, progress, weighed) as advance:
+        if weighed and advance:
+            finalists = most_certain(
+                search.ranked, search.strategy, weighed, max(items, key=len), score=search.run,
+                model=lambda trial: refit(trial)[0], advance=advance,
+                stays=lambda model: not any(_long_run(model, holdout)),
+            )  # fmt: skip
+    finalists = finalists or [t for place, t in enumerate(search.ranked) if place in _FINALISTS]
+    finalists = finalists[:1] if search.interrupted else finalists
+    if (share := 5 * LONGEST / sum(map(len, items))) < 0.5:  # only one is fitted to all of these
+        ends = [x[-max(int(share * len(x)), 5 * holdout.washout) :] for x in items]
+        finalists = [_first_that_stays(finalists, lambda trial: refit(trial, ends), holdout)[0]]
     best, model, state, escapes = _first_that_stays(finalists, refit, holdout)
+    forecasts = next(search.evaluate([search.settings[best]])).forecasts
     return Found(
         model=model,
         state=state,
         best=best,
-        trials=tuple(tried),
-        quality=Quality.of(forecasts[best], holdout, float(dt)),
+        trials=tuple(search.tried),
+        quality=Quality.of(forecasts, holdout, float(dt)),
         washout=holdout.washout,
         bounded=not escapes if holdout.stationary else None,
-        interrupted=interrupted,
+        interrupted=search.interrupted,
     )
-
-
-def _ranked(tried: list[Trial]) -> list[Trial]:
-    """The trials at the latest size, best first."""
-    return sorted((t for t in tried if t.size == tried[-1].size), key=lambda trial: trial.rank)
-
-
-def _generations(
-    strategy: Strategy, size: int, total: int, tried: list[Trial], seconds: float
-) -> Iterator[list[Proposal]]:
-    """Groups of proposals, each made once the caller has added the last one's trials to `tried`."""
-
-    def spent() -> float:
-        return max(len(tried) / total, tried[-1].seconds / seconds)
-
-    full = 0 if size <= _PILOT else max(total // 8, 1)
-    pilot = min(size, _PILOT) if total > full else size
-    # Time is shared unlike trials, since one at full size costs many of the pilot's.
-    stages = [(pilot, total - full, seconds / 2 if full else seconds), (size, total, seconds)]
-    opening = strategy.explore(
-        pilot, min(max(total - full, 1), max(GENERATION, (total - full) // 4))
-    )
-    stride = len(opening) if seconds == np.inf else GENERATION
-    for k in range(0, len(opening), stride):
-        if not tried or tried[-1].seconds < seconds / 3:
-            yield opening[k : k + stride]
-    for units, end, deadline in stages:
-        if tried[-1].size != units:
-            yield strategy.repeat(units, _ranked(tried)[: max(1, min(GENERATION, full // 2))])
-        while len(tried) < end and tried[-1].seconds < deadline:
-            count = min(GENERATION, end - len(tried))
-            yield strategy.refine(units, count, _ranked(tried), min(spent(), 1))
 
 
 _free_run = jax.jit(free_run, static_argnums=3)
@@ -221,6 +189,8 @@ _free_run = jax.jit(free_run, static_argnums=3)
 
 def _long_run(model: Forecaster, holdout: Holdout) -> tuple[bool, bool]:
     """Whether the model escapes, and whether it stalls, in some hundred periods from each start."""
+    if not holdout.stationary:
+        return False, False
     states = synchronize(model, np.asarray(holdout.recent))
     escapes, stalls = _free_run(model, states, holdout, max(2000, 25 * holdout.horizon))
     return bool(escapes), bool(stalls)

@@ -16,6 +16,7 @@ from ..checks import DataError, NumericalError, as_count, as_setting, require_ch
 from ..embedding import Listener
 from ..progress import bar
 from ..reservoirs import ESN, Reservoir, drive
+from ..reservoirs.wrapper import Wrapper
 from ..series import as_series_list
 from ..training import Forecaster, fit, refit
 from ..training.fitting import fit_samples
@@ -234,7 +235,12 @@ def _task(holdout: Holdout, increment: bool, dt: Any, key: Any) -> _Task:
     return to_device(_Task(holdout, carry, as_setting(dt, "dt", dtype, above=True), key))
 
 
-def _weights(esn: ESN) -> tuple[Array, ...]:
+def _core(reservoir: Any) -> Any:
+    return _core(reservoir.reservoir) if isinstance(reservoir, Wrapper) else reservoir
+
+
+def _weights(reservoir: Reservoir) -> tuple[Array, ...]:
+    esn = _core(reservoir)
     return esn.weights.values, esn.input_rows, esn.bias
 
 
@@ -266,7 +272,7 @@ def finetune(
     Each step solves for the readout anew and forecasts from random starts in the data's first four
     fifths. The last fifth only chooses the step to keep. Memory holds one chunk of states.
     """
-    esn, how = model.reservoir, model.fitting
+    esn, how = _core(model.reservoir), model.fitting
     if not isinstance(esn, ESN) or not (how.standardize and how.intercept):
         raise DataError("finetune needs an ESN, fitted with standardize and intercept on.")
     items = list(map(np.asarray, as_series_list(series, channels=esn.inputs, dtype=esn.dtype)))
@@ -282,4 +288,5 @@ def finetune(
         network = dataclasses.replace(network, weights=network.weights.divided_by(radius))
         network = network.replace(spectral_radius=radius * esn.spectral_radius)
     settings = jax.tree.map(lambda value: value.tolist(), network.hyperparameters)
-    return Tuned(*refit(model, items, network, key=task.key), settings, loss, losses)
+    whole = network if model.reservoir is esn else eqx.tree_at(_core, model.reservoir, network)
+    return Tuned(*refit(model, items, whole, key=task.key), settings, loss, losses)

@@ -10,11 +10,12 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from .. import devices
 from ..batches import in_batches
 from ..metrics import squared_error
-from ..readouts import accumulate
+from ..readouts import Design, accumulate
 from ..reservoirs import Reservoir
 from ..training import Forecaster
+from ..training.design import Solved, solve_for_sites
 from ..training.forecasting import closed_loop, listen
-from ..training.samples import NextSample, Samples
+from ..training.samples import Samples
 from .holdout import Holdout
 
 
@@ -69,17 +70,23 @@ def free_run(model: Forecaster, states: Array, holdout: Holdout, steps: int) -> 
 def fit_ridges(setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 1.0) -> Forecaster:
     """A stack of models, one for each ridge."""
     reservoir, noise, carry, ridges = setting
-    design = NextSample.of(reservoir, samples, carry=carry, noise=noise, key=key, solver="qr")
-    summary = accumulate(design, "qr")[0]
+    samples = samples.suited_to(reservoir)
 
-    def solve(ridge: Array) -> Forecaster:
-        readout = summary.solve(ridge)
+    def solve(design: Design) -> Solved:
+        summary, last = accumulate(design, "qr")
+        readouts = devices.map_over(lambda ridge: summary.solve(ridge), ridges)
+        return readouts, last, jax.vmap(lambda readout: summary.residual(readout))(readouts)
+
+    def model(readout: Any, ridge: Array, residual: Array) -> Forecaster:
         return samples.forecaster(
             reservoir, readout, carry=carry, dt=jnp.asarray(dt, ridge.dtype), ridge=ridge,
-            noise=noise, residual=summary.residual(readout),
+            noise=noise, residual=residual,
         )  # fmt: skip
 
-    return devices.map_over(solve, ridges)
+    readouts, _, residuals = solve_for_sites(
+        reservoir, samples.next_rows(carry, noise, key), solve, "qr"
+    )
+    return jax.vmap(model)(readouts, ridges, residuals)
 
 
 def pick(stack: Any, *index: Array | int) -> Any:
@@ -91,14 +98,18 @@ def held_out(
 ) -> tuple[Forecaster, Array, Float[Array, "ridges starts horizon channels"]]:
     """The models by fold and ridge, the starting states by fold, and each ridge's forecasts."""
 
-    def fold(part: tuple[Array, Array]) -> tuple[Forecaster, Array, Array]:
-        models = fit_ridges(setting, holdout.fold(part[0]), key)
-        states = listen(pick(models, 0), part[1], None, None, False)
-        run = lambda model: closed_loop(model.limited(limits), states, holdout.horizon)[0]  # noqa: E731
+    def fold(mask: Array, recent: Array, given: Array | None) -> tuple[Forecaster, Array, Array]:
+        def run(model: Forecaster) -> Array:
+            return closed_loop(model.limited(limits), states, holdout.horizon, given)[0]
+
+        models = fit_ridges(setting, holdout.fold(mask), key)
+        states = listen(pick(models, 0), recent, None, None, False)
         return models, states, devices.map_over(run, models)
 
-    recent = holdout.recent.reshape(len(holdout.masks), -1, *holdout.recent.shape[1:])
-    models, states, forecasts = devices.map_over(fold, (holdout.masks, recent))
+    by_fold = jax.tree.map(
+        lambda x: x.reshape(len(holdout.masks), -1, *x.shape[1:]), (holdout.recent, holdout.given)
+    )
+    models, states, forecasts = devices.map_over(lambda x: fold(*x), (holdout.masks, *by_fold))
     return models, states, forecasts.swapaxes(0, 1).reshape(-1, *holdout.truth.shape)
 
 
@@ -117,6 +128,6 @@ def evaluate_all(
     settings: Sequence[Setting], holdout: Holdout, key: PRNGKeyArray
 ) -> Iterator[Outcome]:
     """The outcome of each setting in turn, as NumPy arrays, in batches that fit the device."""
-    size = settings[0].reservoir.size
+    size = settings[0].reservoir.width
     batch = min(devices.search_batch(holdout.masks.size, size), 8)
     return in_batches(evaluate, settings, holdout, key, batch=batch, width=size)

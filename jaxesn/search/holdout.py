@@ -1,6 +1,7 @@
 """Splitting data into a part to fit and forecasts to judge by."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
@@ -10,12 +11,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from ..checks import DataError, as_count, to_device
-from ..series import bridged, may_have_gaps
+from ..series import as_channels, bridged, may_have_gaps
 from ..training import Forecaster
 from ..training.samples import Samples, join, prepare
 
 SHORTEST = 40
 PARTS = 5
+LONGEST = 20_000  # samples that a search looks at
 _SHORT = 2500  # samples, below which one fifth shows too little of an attractor
 
 
@@ -31,6 +33,7 @@ class Holdout(eqx.Module):
         truth: What follows; NaN in gaps and past the end of the fifth.
         low, high: The range of all the data, widened by half of itself.
         stationary: Whether the last fifth resembles the rest. If not, no attractor is expected.
+        given: What follows in channels that are known in advance. They are then NaN in `truth`.
     """
 
     samples: Samples
@@ -40,6 +43,7 @@ class Holdout(eqx.Module):
     low: Float[Array, " channels"]
     high: Float[Array, " channels"]
     stationary: Array
+    given: Float[Array, "starts horizon channels"] | None = None
 
     @property
     def washout(self) -> int:
@@ -72,6 +76,7 @@ class Holdout(eqx.Module):
         *,
         folds: int | None = 1,
         starts: int | None = None,
+        known: Sequence[int] = (),
     ) -> "Holdout":
         """Split checked series. Washout and horizon follow the data's own time scale by default.
 
@@ -89,7 +94,7 @@ class Holdout(eqx.Module):
         washout = max(as_count(washout, "washout", 0), 1)
         low, high = np.nanmin(whole := np.concatenate(series), axis=0), np.nanmax(whole, axis=0)
         # A long series is searched on its end, which must still span many periods.
-        budget = max(20_000, int(100 * period))
+        budget = max(LONGEST, int(100 * period))
         series = [x[-max(budget * len(x) // sum(lengths), 5 * washout) :] for x in series]
         fifths = [len(item) // PARTS for item in series]
         if horizon is None:
@@ -97,6 +102,7 @@ class Holdout(eqx.Module):
         horizon = as_count(horizon, "horizon")
         heads = [item[:-fifth] for item, fifth in zip(series, fifths, strict=True)]
         stationary = _alike(heads, [x[len(h) :] for x, h in zip(series, heads, strict=True)])
+        stationary &= ~trending(series).any()
         if folds is None:
             folds = PARTS if stationary and sum(lengths) < _SHORT else 1
         if as_count(folds, "folds") > PARTS:
@@ -122,7 +128,16 @@ class Holdout(eqx.Module):
         chosen = [p[np.linspace(0, len(p) - 1, count).round().astype(int)] for p in windows]
         recent, truth = _windows(series, np.concatenate(chosen), washout, horizon)
         bounds = low - (high - low) / 2, high + (high - low) / 2
-        return to_device(cls(samples, np.stack(masks), recent, truth, *bounds, stationary))
+        given = None
+        if len(known):
+            told = np.isin(range(len(low)), as_channels(known, len(low)))
+            if told.all():
+                raise DataError(
+                    "Every channel is known in advance, so there is nothing to forecast."
+                )
+            given, truth = np.where(told, truth, np.nan), np.where(told, np.nan, truth)
+            stationary = np.False_  # a driven system has no attractor of its own
+        return to_device(cls(samples, np.stack(masks), recent, truth, *bounds, stationary, given))
 
     def fold(self, mask: Bool[Array, " time"]) -> Samples:
         """The samples that one of the `masks` fits."""
@@ -164,6 +179,18 @@ def mean_period(series: list[np.ndarray]) -> float:
     values = (values - values.mean(axis=0)) / np.ptp(values, axis=0)
     power = np.abs(np.fft.rfft(values * np.hanning(len(values) + 2)[1:-1, None], axis=0)) ** 2
     return float(1 / np.mean(np.fft.rfftfreq(len(values)) @ power / power.sum(axis=0)))
+
+
+def trending(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
+    """The channels whose mean rises, or falls, from each fifth of the longest series to the next,
+    by more in all than twice their spread within a fifth."""
+    parts = [
+        np.ma.masked_invalid(x.astype(float)) for x in np.array_split(max(series, key=len), PARTS)
+    ]
+    steps = np.ma.diff([part.mean(axis=0) for part in parts], axis=0)
+    steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    spread = np.ma.mean([part.std(axis=0) for part in parts], axis=0)
+    return np.ma.filled(steady & (abs(steps.sum(axis=0)) > 2 * spread), False)
 
 
 def _alike(heads: list[np.ndarray], tails: list[np.ndarray]) -> np.bool_:

@@ -95,16 +95,19 @@ def _autoregression(holdout: Holdout) -> np.ndarray:
     order = max(1, min(holdout.washout, 64, 256 // channels, masks[0].sum() // (8 * channels)))
     recent = (np.asarray(holdout.recent)[:, -order:] - center) / scale
 
-    def fold(mask: np.ndarray, recent: np.ndarray) -> np.ndarray:
+    def fold(mask: np.ndarray, recent: np.ndarray, given: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(mask)
         past = sliding_window_view(inputs, (order, channels))[rows - order + 1]
         design = np.c_[past.reshape(len(rows), order * channels), np.ones(len(rows))]
         weights = np.linalg.lstsq(design, inputs[rows + 1], rcond=1e-6)[0]
         window, values = recent.reshape(len(recent), -1), []
-        for _ in range(holdout.horizon):
-            values.append(np.clip(window @ weights[:-1] + weights[-1], -1e6, 1e6))
+        for told in given.swapaxes(0, 1):
+            guess = np.clip(window @ weights[:-1] + weights[-1], -1e6, 1e6)
+            values.append(np.where(np.isnan(told), guess, told))
             window = np.c_[window[:, channels:], values[-1]]
         return np.stack(values, axis=1)
 
-    values = np.concatenate(list(map(fold, masks, np.split(recent, len(masks)))))
+    given = np.full(holdout.truth.shape, np.nan) if holdout.given is None else holdout.given
+    parts = (np.split(x, len(masks)) for x in (recent, (np.asarray(given) - center) / scale))
+    values = np.concatenate(list(map(fold, masks, *parts)))
     return (values * scale + center).astype(samples.inputs.dtype)

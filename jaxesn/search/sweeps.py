@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -18,7 +18,8 @@ from ..checks import DataError, as_array, as_count, as_setting, is_concrete, req
 from ..progress import bar
 from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
-from ..training import Forecaster
+from ..training.design import plan
+from ..training.filters import Pairs, as_targets, fit_pairs
 from ..training.fitting import default_washout
 from ..training.forecasting import listen
 from ..training.samples import Samples, join, prepare
@@ -26,11 +27,12 @@ from ..weights import pad_to_common_width
 from .checkpoint import Checkpoint
 from .evaluation import Setting, closed_loop_score, fit_ridges, held_out, pick
 from .holdout import Holdout
+from .supervised import cross_validate, pairs_to_search
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Objective = Callable[[Forecaster, Array], Any]
+Objective = Callable[[Any, Array], Any]
 _RIDGES = 32  # that share one factorisation; their forecasts are all held at once
 _MOST = 10**6
 
@@ -84,6 +86,8 @@ def sweep(
     series: Any,
     values: Mapping[str, Any],
     *,
+    targets: Any = None,
+    known: Sequence[int] = (),
     grid: bool = True,
     objective: Objective | None = None,
     ridge: float = 1e-6,
@@ -101,6 +105,8 @@ def sweep(
     Args:
         values: What to try, by name: any of the reservoir's hyperparameters, `ridge`, `noise`,
             `increment`, or a `seed` that draws the reservoir again with `jax.random.key(seed)`.
+        targets, known: As in `autofit`. With targets the default score is the log of the NMSE on
+            each fifth of them by a fit to the rest.
         grid: Try every combination. If False, setting k takes the k-th of each name's values.
         objective: `objective(model, state)` gives one number, in JAX, for a model fitted to the
             whole series and its state at the end. By default the model is fitted to four fifths,
@@ -120,21 +126,32 @@ def sweep(
 
     function: Callable[..., Array]
     data: Any
-    if objective is None:
-        holdout = Holdout.of(items, washout, horizon)
+    plan(reservoir, sum(map(len, items)), sites=targets is None)
+    lost = default_washout(items) if washout is None else as_count(washout, "washout", 0)
+    # The objective is traced anew, as what it refers to may have changed.
+    fresh = objective and functools.partial(_one_number, objective)
+    if targets is not None:
+        if len(known) or horizon is not None or increment or "increment" in values:
+            raise DataError("known, horizon and increment cannot go with targets.")
+        wanted = list(map(np.asarray, as_targets(targets, items)))
+        pairs = (Pairs.of if fresh else pairs_to_search)(items, wanted, lost)
+        function, data = (_own_filter_scores, (pairs, fresh)) if fresh else (cross_validate, pairs)
+        samples = pairs.samples
+    elif objective is None:
+        holdout = Holdout.of(items, washout, horizon, known=known)
         samples, function, data = holdout.samples, _held_out_scores, holdout
     else:
-        washout = default_washout(items) if washout is None else as_count(washout, "washout", 0)
-        joined, position = join(items, washout)
-        samples = prepare(joined, position, washout, standardize=True, gaps=may_have_gaps(joined))
-        fresh = functools.partial(objective)  # traced anew, as what it refers to may have changed
+        joined, position = join(items, lost)
+        samples = prepare(joined, position, lost, standardize=True, gaps=may_have_gaps(joined))
         function, data = _own_scores, (samples, items[-1], step, fresh)
     among = devices.sharing()
     share = -(-len(settings) // max(len(among), 1))
-    batch = min(devices.search_batch(len(samples.inputs), reservoir.size), share)
+    batch = min(devices.search_batch(len(samples.inputs), reservoir.width), share)
 
     def run(some: list[Setting]) -> Iterator[np.ndarray]:
-        return in_batches(function, some, data, key, batch=batch, width=reservoir.size, among=among)
+        return in_batches(
+            function, some, data, key, batch=batch, width=reservoir.width, among=among
+        )
 
     inputs = (settings, samples, jax.random.key_data(key))
     kept = Checkpoint(checkpoint, inputs, np.zeros((len(settings), len(settings[0].ridges)), dtype))
@@ -222,12 +239,6 @@ def _own_scores(
     samples, last, dt, objective = data
     models = fit_ridges(setting, samples, key, dt)
 
-    def score(model: Forecaster, state: Array) -> Array:
-        value = jnp.asarray(objective(model, state), dt.dtype)
-        if value.size != 1:
-            raise DataError(f"The objective must give one number, not shape {value.shape}.")
-        return value.reshape(())
-
     def apart() -> Array:  # a gap is filled by each model's own prediction
         return devices.map_over(lambda m: listen(m, last, None, None, True), models)
 
@@ -235,4 +246,19 @@ def _own_scores(
         return jnp.tile(listen(pick(models, 0), last, None, None, False), (len(setting.ridges), 1))
 
     states = jax.lax.cond(jnp.isnan(last).any(), apart, together)
-    return devices.map_over(lambda pair: score(*pair), (models, states))
+    return devices.map_over(lambda pair: objective(*pair), (models, states))
+
+
+def _own_filter_scores(setting: Setting, data: tuple[Pairs, Objective], key: Array) -> Array:
+    def score(ridge: Array) -> Array:
+        how = {"solver": "qr", "chunk": None, "intercept": True}
+        return data[1](*fit_pairs(setting.reservoir, data[0], ridge, setting.noise, key, **how))
+
+    return jax.lax.map(score, setting.ridges)
+
+
+def _one_number(objective: Objective, model: Any, state: Array) -> Array:
+    value = jnp.asarray(objective(model, state), state.dtype)
+    if value.size != 1:
+        raise DataError(f"The objective must give one number, not shape {value.shape}.")
+    return value.reshape(())

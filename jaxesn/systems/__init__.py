@@ -1,5 +1,7 @@
 """Dynamical systems to generate data from and to compare models with, and ways to observe them."""
 
+from .delayed import mackey_glass, narma
+from .extended import kuramoto_sivashinsky
 from .flow import Flow
 from .flows import limit_cycle, lorenz, lorenz96, rossler
 from .iterated import Iterated, henon, torus
@@ -13,9 +15,12 @@ __all__ = [
     "delay_coordinates",
     "delay_map",
     "henon",
+    "kuramoto_sivashinsky",
     "limit_cycle",
     "lorenz",
     "lorenz96",
+    "mackey_glass",
+    "narma",
     "rossler",
     "torus",
 ]

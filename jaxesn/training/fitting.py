@@ -8,18 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from ..checks import NumericalError, as_count, as_setting, has_nonfinite, is_concrete
-from ..readouts import choose_solver, regress
+from ..checks import DataError, NumericalError, as_count, as_setting, has_nonfinite, is_concrete
+from ..readouts import regress
 from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
+from .design import plan, solve_for_sites
+from .filters import Pairs, as_targets, fit_pairs, predict
 from .forecaster import Forecaster
 from .forecasting import synchronize
-from .samples import NextSample, Samples, join, prepare
+from .samples import Samples, join, prepare
 
 
 def fit(
     reservoir: Reservoir,
     series: Any,
+    targets: Any = None,
     *,
     ridge: ArrayLike = 1e-6,
     washout: int | None = None,
@@ -31,12 +34,14 @@ def fit(
     intercept: bool = True,
     solver: str = "auto",
     chunk: int | None = None,
-) -> tuple[Forecaster, Float[Array, " dim"]]:
-    """Fit a readout that predicts each sample from the ones before it.
+) -> tuple[Any, Float[Array, " dim"]]:
+    """Fit a `Forecaster` of each sample from the ones before it, or with `targets` a `Filter`.
 
     Args:
         series: `(time, channels)`, or a list of such series of any lengths, each of which starts
             from a fresh state. NaN is a gap: it is bridged as an input and masked as a target.
+        targets: `(time, outputs)`, or a list of such. Row k is fitted from the series up to and
+            including its row k. NaN masks a target, channel by channel.
         ridge: Weight of ‖W‖² against the sum of squared errors (λ in Hart, Hook and Dawes).
         washout: States left out at the start of each series: by default a fifth of the shortest,
             and at most 200.
@@ -56,27 +61,38 @@ def fit(
     dtype = reservoir.dtype
     items = as_series_list(series, channels=reservoir.inputs, dtype=dtype)
     washout = default_washout(items) if washout is None else as_count(washout, "washout", 0)
-    values, position = join(items, washout)
     penalty, jitter = as_setting(ridge, "ridge", dtype), as_setting(noise, "noise", dtype)
-    noisy, gaps = not is_concrete(jitter) or bool(jitter > 0), may_have_gaps(values)
-    model, state = _fit(
-        reservoir,
-        values,
-        position,
-        np.int32(washout),
-        penalty,
-        jitter if noisy else None,
-        key if noisy else None,
-        as_setting(dt, "dt", dtype, above=True),
-        solver=choose_solver(
-            solver, penalty, len(values), reservoir.size, dtype, reservoir.bounded
-        ),
-        chunk=None if chunk is None else as_count(chunk, "chunk"),
-        increment=bool(increment),
-        standardize=bool(standardize),
-        intercept=bool(intercept),
-        gaps=gaps,
-    )
+    noisy, gaps = not is_concrete(jitter) or bool(jitter > 0), any(map(may_have_gaps, items))
+    regularizers = (penalty, jitter, key) if noisy else (penalty, None, None)
+    how: dict[str, Any] = {
+        "solver": plan(reservoir, sum(map(len, items)), solver, penalty, sites=targets is None),
+        "chunk": None if chunk is None else as_count(chunk, "chunk"),
+        "intercept": bool(intercept),
+    }
+    if targets is None:
+        model, state = _fit(
+            reservoir, *join(items, washout), np.int32(washout), *regularizers,
+            as_setting(dt, "dt", dtype, above=True), increment=bool(increment),
+            standardize=bool(standardize), gaps=gaps, **how,
+        )  # fmt: skip
+    elif increment:
+        raise DataError("increment is for a forecaster, and cannot go with targets.")
+    else:
+        pairs = Pairs.of(items, as_targets(targets, items), washout, bool(standardize))
+        model, state = fit_pairs(reservoir, pairs, *regularizers, **how)
+    require_solved(model, solver)
+    if targets is not None:
+        return model, predict(model, items[-1])[1] if noisy else state
+    if noisy or (gaps and is_concrete(items)):
+        state = synchronize(model, items[-1])
+    elif gaps:
+        state = jax.lax.cond(
+            jnp.isnan(items[-1]).any(), lambda: synchronize(model, items[-1]), lambda: state
+        )
+    return model, state
+
+
+def require_solved(model: Any, solver: str) -> None:
     if has_nonfinite(model.readout):
         cure = (
             "Use solver='qr' or a larger ridge"
@@ -84,13 +100,6 @@ def fit(
             else "Use tanh, or lower the spectral radius and the inputs"
         )
         raise NumericalError(f"The fit ended in NaN or infinity. {cure}.")
-    if noisy or (gaps and is_concrete(values)):
-        state = synchronize(model, items[-1])
-    elif gaps:
-        state = jax.lax.cond(
-            jnp.isnan(items[-1]).any(), lambda: synchronize(model, items[-1]), lambda: state
-        )
-    return model, state
 
 
 def default_washout(series: list[Any]) -> int:
@@ -133,16 +142,17 @@ def fit_samples(
     chunk: int | None = None,
     intercept: bool = True,
 ) -> tuple[Forecaster, Array]:
-    """The differentiable core of `fit`. The state returned is the reservoir's own."""
-    design = NextSample.of(
-        reservoir, samples, carry=carry, noise=noise, key=key, solver=solver, chunk=chunk
-    )
-    readout, last, residual = regress(design, ridge, solver=solver, intercept=intercept)
+    """The differentiable core of `fit`."""
+    samples = samples.suited_to(reservoir)
+    readout, last, residual = solve_for_sites(
+        reservoir, samples.next_rows(carry, noise, key),
+        lambda design: regress(design, ridge, solver=solver, intercept=intercept), solver, chunk,
+    )  # fmt: skip
     model = samples.forecaster(
         reservoir, readout, carry=carry, dt=dt, ridge=ridge, noise=noise, residual=residual,
         intercept=intercept,
     )  # fmt: skip
-    return model, last
+    return model, model.join((last, samples.inputs[-1]))
 
 
 @functools.partial(
@@ -168,5 +178,4 @@ def _fit(
     samples = prepare(values, position, washout, standardize=standardize, gaps=gaps)
     carry = jnp.ones_like(dt) if increment else None
     how: dict[str, Any] = {"solver": solver, "chunk": chunk, "intercept": intercept}
-    model, last = fit_samples(reservoir, samples, ridge, noise, key, carry, dt, **how)
-    return model, model.join((last, samples.inputs[-1]))
+    return fit_samples(reservoir, samples, ridge, noise, key, carry, dt, **how)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from ..checks import DataError, as_float, as_setting, is_concrete, require_shape
 from ..maps import Map
-from ..readouts import Linear
+from ..readouts import Linear, Tiled
 from ..reservoirs import Reservoir
 
 Parts = tuple[Float[Array, " size"], Float[Array, " channels"] | None]
@@ -26,6 +26,24 @@ class Scaling(eqx.Module):
     def __check_init__(self) -> None:
         require_shape(self.scale, "scale", self.center.shape)
 
+    @classmethod
+    def of(cls, mean: Array, spread: Array, standardize: bool = True) -> "Scaling":
+        """To zero mean and unit variance; or without `standardize`, no change."""
+        if not standardize:
+            return cls(jnp.zeros_like(mean), jnp.ones_like(mean))
+        return cls(mean, jnp.where(spread > 0, spread, 1))
+
+    @classmethod
+    def over(cls, series: list[np.ndarray]) -> "Scaling":
+        """`of` for series on the host, without compiling for their length."""
+        values = np.concatenate(series)
+        if np.isnan(values).all(axis=0).any():
+            raise DataError(f"Channel {np.isnan(values).all(axis=0).argmax()} is all gaps.")
+        origin = np.nanmax(values, axis=0)
+        shifted = (values - origin).astype(float)
+        mean, spread = origin + np.nanmean(shifted, axis=0), np.nanstd(shifted, axis=0)
+        return cls(*(x.astype(values.dtype) for x in (mean, np.where(spread > 0, spread, 1))))
+
     def encode(self, values: Float[Array, "... channels"]) -> Float[Array, "... channels"]:
         center, scale = (jnp.broadcast_to(x, values.shape) for x in (self.center, self.scale))
         return (values - center) / scale
@@ -36,7 +54,10 @@ class Scaling(eqx.Module):
 
 
 class Fitting(eqx.Module):
-    """How a model was fitted, and its root mean square one-step error there, in scaled units."""
+    """How a model was fitted, and its root mean square one-step error there, in scaled units.
+
+    `gaps` counts the values that were missing from the data.
+    """
 
     ridge: Float[Array, ""]
     noise: Float[Array, ""]
@@ -45,6 +66,7 @@ class Fitting(eqx.Module):
     residual: Float[Array, " channels"]
     standardize: bool = eqx.field(static=True)
     intercept: bool = eqx.field(static=True)
+    gaps: Int[Array, ""] | None = None
 
 
 class Forecaster(Map):
@@ -60,7 +82,7 @@ class Forecaster(Map):
     """
 
     reservoir: Reservoir
-    readout: Linear
+    readout: Linear | Tiled
     scaling: Scaling
     carry: Float[Array, ""] | None
     mean: Float[Array, " channels"]
@@ -70,7 +92,7 @@ class Forecaster(Map):
     limits: Float[Array, "2 channels"] | None = None
 
     def __check_init__(self) -> None:
-        require_shape(self.readout.weights, "The readout", (self.channels, self.reservoir.size))
+        require_shape(self.readout, "The readout", (self.channels, self.reservoir.width))
         for statistic in (self.scaling.center, self.mean, self.spread):
             require_shape(statistic, "A statistic of the channels", (self.channels,))
         require_shape(self.dt, "dt", ())
@@ -121,7 +143,7 @@ class Forecaster(Map):
     def predict(self, parts: Parts) -> Float[Array, " channels"]:
         """The next scaled input."""
         state, last = parts
-        output = self.readout(state)
+        output = self.readout(self.reservoir.features(state))
         if self.carry is not None and last is not None:
             output += self.carry * last
         return (
@@ -139,3 +161,11 @@ class Forecaster(Map):
     def join(self, parts: Parts) -> Float[Array, " dim"]:
         state, last = parts
         return state if self.carry is None or last is None else jnp.concatenate([state, last])
+
+
+def require_forecaster(model: Any) -> None:
+    if not isinstance(model, Forecaster):
+        raise DataError(
+            f"This needs a Forecaster, not a {type(model).__name__}. Run a Filter with predict, "
+            "and an Ensemble by its own methods."
+        )

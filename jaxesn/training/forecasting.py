@@ -1,7 +1,9 @@
 """Running a forecaster: on its own predictions, or on new observations."""
 
 import functools
+import math
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -20,43 +22,78 @@ from ..checks import (
     is_concrete,
     require_finite,
 )
-from ..series import as_series_list, bridge, is_several, may_have_gaps
-from .forecaster import Forecaster, Parts
+from ..limits import require_room
+from ..series import as_channels, as_series_list, bridge, is_several, may_have_gaps
+from .forecaster import Forecaster, Parts, require_forecaster
 
 _FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
 
 
 def forecast(
-    model: Forecaster, state: Float[ArrayLike, "*starts dim"], steps: int
+    model: Forecaster,
+    state: Float[ArrayLike, "*starts dim"],
+    steps: int,
+    *,
+    known: Mapping[int, Float[ArrayLike, "*#starts steps"]] | None = None,
 ) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
     """Run the model on its own predictions, from one state or a stack of them.
 
     `values[0]` predicts the sample after the last one seen. The state returned continues the
     forecast. One that runs far outside the training data gives a `DivergenceWarning`, and one
     that overflows a `NumericalError`; under a transformation the values are returned as they are.
+
+    `known` gives the coming values of some channels, by their index: a control signal, say, or the
+    season. The model is fed those in place of its own predictions, except where they are NaN.
     """
-    start = _as_state(model, state)
-    values, last = closed_loop(model, start, as_count(steps, "steps"))
+    start, steps = _as_state(model, state), as_count(steps, "steps")
+    shape = (*start.shape[:-1], steps, model.channels)
+    require_room(2 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
+    given = _as_given(known, shape, start.dtype) if known else None
+    values, last = closed_loop(model, start, steps, given)
     if is_concrete(values):
-        _report_divergence(model, np.asarray(values))
+        _report_divergence(model, np.asarray(values), list(known or ()))
     return values, last
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def closed_loop(model: Forecaster, state: Array, steps: int) -> tuple[Array, Array]:
-    """`forecast` without its checks."""
+def closed_loop(
+    model: Forecaster, state: Array, steps: int, given: Array | None = None
+) -> tuple[Array, Array]:
+    """`forecast` without its checks. What is `given` is shaped like the values, and mostly NaN."""
     if state.ndim > 1:
-        return jax.vmap(lambda start: closed_loop(model, start, steps))(state)
+        return jax.vmap(lambda start, own: closed_loop(model, start, steps, own))(state, given)
 
-    def advance(parts: Parts, _: None) -> tuple[Parts, Array]:
+    def advance(parts: Parts, item: tuple[Array, Array] | None) -> tuple[Parts, Array]:
         u = model.predict(parts)
+        u = u if item is None else jnp.where(item[0], u, item[1])
         return model.absorb(parts, u), u
 
-    last, values = rollouts.run(advance, model.split(state), None, steps)
+    items = (
+        None if given is None else (jnp.isnan(given), model.scaling.encode(jnp.nan_to_num(given)))
+    )
+    last, values = rollouts.run(advance, model.split(state), items, steps)
     return model.scaling.decode(values), model.join(last)
 
 
+def _as_given(known: Mapping[int, Any], shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    if not isinstance(known, Mapping):
+        raise DataError("Give known values by their channel's index, such as {1: control}.")
+    given = jnp.full(shape, jnp.nan, dtype)
+    for index, values in zip(as_channels(known, shape[-1]), known.values(), strict=True):
+        values = as_float(values, f"known[{index}]", dtype)
+        values = values[:, 0] if values.shape == (shape[-2], 1) else values
+        if values.shape not in (shape[:-1], shape[-2:-1]):
+            raise DataError(f"known[{index}] needs {shape[-2]} steps, not shape {values.shape}.")
+        if is_concrete(values) and np.isinf(values).any():
+            raise DataError(
+                f"known[{index}] holds infinity. Write NaN for a value that is not known."
+            )
+        given = given.at[..., index].set(jnp.broadcast_to(values, shape[:-1]))
+    return given
+
+
 def _as_state(model: Forecaster, state: Any) -> Any:
+    require_forecaster(model)
     state = as_float(state, "state", model.dt.dtype)
     if state.shape[-1:] != (model.dimension,):
         raise DataError(
@@ -67,8 +104,9 @@ def _as_state(model: Forecaster, state: Any) -> Any:
     return state
 
 
-def _report_divergence(model: Forecaster, values: np.ndarray) -> None:
-    mean, spread = np.asarray(model.mean), np.asarray(model.spread)
+def _report_divergence(model: Forecaster, values: np.ndarray, known: list[int]) -> None:
+    mean, spread = np.asarray(model.mean), np.array(model.spread)
+    spread[known] = 0
     near = np.abs(values - mean) <= _FAR * np.where(spread > 0, spread, np.inf)
     if near.all():
         return
@@ -88,6 +126,7 @@ def synchronize(
     to go on from. Several series (a list, or a 3-D array) give a stack of states. A gap is filled
     with the model's own prediction once that beats persistence, and with a straight line before.
     """
+    require_forecaster(model)
     items = as_series_list(recent, "recent", channels=model.channels, dtype=model.dt.dtype)
     several = is_several(recent, model.channels)
     starts = None if state is None else _as_state(model, state)

@@ -12,6 +12,7 @@ from ..checks import as_count
 from ..maps import Map
 from ..systems import Observation
 from ..training import Forecaster
+from ..training.forecaster import require_forecaster
 from .evidence import Evidence, gather
 from .findings import Finding, Status, judge
 
@@ -138,6 +139,7 @@ def verify(
         k: Exponents to compute: by default four, or one more than the system has.
         steps: Length of the free run.
     """
+    require_forecaster(model)
     k = None if k is None else as_count(k, "k")
     evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))
     return Verification(tuple(judge(evidence)), evidence)

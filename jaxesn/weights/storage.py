@@ -77,7 +77,9 @@ class Dense(Weights):
         require_shape(self.values, "A dense matrix", (self.size, self.size))
 
     def mv(self, x: Float[Array, " size"]) -> Float[Array, " size"]:
-        return linalg.matmul(self.values, x) if self.size > 8 else linalg.combine(self.values.T, x)
+        if self.size > linalg.FEW:
+            return linalg.matmul(self.values, x)
+        return linalg.combine(self.values.T, x)
 
     def _on_host(self) -> Any:
         return self.values

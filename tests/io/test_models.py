@@ -31,13 +31,19 @@ def test_a_reloaded_model_forecasts_bit_for_bit(tmp_path, lorenz, topology, dtyp
     assert np.array_equal(jx.forecast(*loaded, 50)[0], jx.forecast(*fitted, 50)[0])
 
 
-@pytest.mark.parametrize("kind", ["dense", "diagonals", "sparse_rows", "coder", "ensemble"])
-def test_files_of_format_1_still_forecast_the_same(kind):
-    path = Path(__file__).with_name("format-1") / f"{kind}.npz"
+KEPT = sorted(Path(__file__).with_name("format-1").iterdir())
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
+def test_files_of_format_1_still_forecast_the_same(path):
     expected = jx.io.load_metadata(path)["forecast"]
     model, state = jx.load(path)
-    whole = kind == "ensemble"
-    values = model.forecast(state, 5)[0].upper if whole else jx.forecast(model, state, 5)[0]
+    if path.stem == "ensemble":
+        values = model.forecast(state, 5)[0].upper
+    elif path.stem == "filter":
+        values = jx.predict(model, np.arange(5), state)[0]
+    else:
+        values = jx.forecast(model, state, 5)[0]
     np.testing.assert_allclose(values, expected, rtol=1e-9)
 
 

@@ -1,10 +1,13 @@
 import io
+import sys
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 import jaxesn as jx
 from jaxesn.io import Timeline, read_table, write_table
@@ -121,3 +124,124 @@ def test_names_stay_text_in_a_spreadsheet():
         file := io.StringIO(), np.array([[0.1, -2.0]]), ["=A1+1", "a,b"], Timeline.counting(3, 0.1)
     )
     assert file.getvalue() == 'time,\'=A1+1,"a,b"\n0.3,0.1,-2.0\n'
+
+
+def written(write, *arguments, **options):
+    write(file := io.BytesIO(), *arguments, **options)
+    return file.getvalue()
+
+
+def workbook(file, **sheets):
+    with pd.ExcelWriter(file, engine="openpyxl") as writer:
+        for name, frame in sheets.items():
+            frame.to_excel(writer, sheet_name=name, startrow=2, startcol=1, index=False)
+            writer.sheets[name]["B1"] = "Run 7"
+
+
+def matlab_hdf5(file, **arrays):
+    with h5py.File(file, "w", userblock_size=512) as tree:
+        for name, array in arrays.items():
+            tree[name] = np.atleast_2d(array).T
+    file.seek(0)
+    file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+ARRAYS = {"t": FRAME["time"].to_numpy(), "a": VALUES[:, 0], "b": VALUES[:, 1]}
+BINARY = {
+    "npz": lambda: written(np.savez, **ARRAYS, gain=3.0, labels=["a", "b"]),
+    "npz matrix": lambda: written(np.savez_compressed, X=VALUES.T, time=ARRAYS["t"]),
+    "mat": lambda: written(savemat, ARRAYS | {"note": "run 7"}),
+    "mat struct": lambda: written(savemat, {"run": {"y": VALUES, "time": ARRAYS["t"]}}),
+    "mat matrix": lambda: written(savemat, {"data": FRAME.to_numpy()}),
+    "mat 7.3": lambda: written(matlab_hdf5, **ARRAYS),
+    "parquet": lambda: written(FRAME.astype({"b": "Float64"}).to_parquet),
+    "parquet index": lambda: written(FRAME.set_index("time").to_parquet),
+    "xlsx": lambda: written(workbook, notes=FRAME[:0], data=FRAME),
+}
+
+
+@pytest.mark.parametrize("kind", BINARY)
+def test_binary_files_read_whole_or_not_at_all(read, kind):
+    table = read(content := BINARY[kind]())
+    assert np.array_equal(table.values, VALUES)
+    assert table.timeline.following(1) == ["7.5"]
+    with pytest.raises(jx.DataError, match="cannot be read"):
+        read(content[: len(content) * 3 // 4])
+
+
+def test_a_choice_of_sheets_or_arrays_is_left_to_the_user(read):
+    book = written(workbook, first=FRAME.assign(b=1.5), second=FRAME)
+    with pytest.raises(jx.DataError, match="first, second each hold a table"):
+        read(book)
+    assert np.array_equal(read(book, sheet="Second").values, VALUES)
+    arrays = written(np.savez, train=VALUES[:20], test=VALUES[20:])
+    with pytest.raises(jx.DataError, match="differ in length"):
+        read(arrays)
+    assert np.array_equal(read(arrays, columns=["test"]).values, VALUES[20:])
+    with pytest.raises(jx.DataError, match="pickle"):
+        read(written(np.savez, x=np.array([{}, {}])))
+
+
+def test_a_missing_reader_is_named(read, monkeypatch):
+    content = BINARY["parquet"]()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(jx.DataError, match=r"jaxesn\[files\]"):
+        read(content)
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(BINARY["mat"]())))
+    assert np.array_equal(read_table("-").values, VALUES)
+
+
+def test_dates_of_every_source_continue(read):
+    months = pd.date_range("2020-01-01", periods=30, freq="MS")
+    frame = FRAME.assign(time=months)
+    apart = FRAME.drop(columns="time").assign(Year=months.year, Month=months.month)
+    tables = [
+        read(written(workbook, data=frame)),
+        read(written(frame.set_index("time").to_parquet)),
+        read(apart.to_csv(index=False)),
+        read_table(frame.set_index("time")),
+    ]
+    for table in tables:
+        assert np.array_equal(table.values, VALUES)
+        assert table.timeline.following(1) == ["2022-07-01"]
+
+
+@pytest.mark.parametrize(
+    ("frequency", "following"),
+    [("h", "2021-03-29 07:00:00+02:00"), ("D", "2021-04-27 00:00:00+02:00")],
+)
+def test_times_keep_their_zone_across_summer_time(read, frequency, following):
+    times = pd.date_range("2021-03-28", periods=30, freq=frequency, tz="Europe/Berlin")
+    table = read(FRAME.assign(time=times).to_csv(index=False))
+    assert (table.gaps, table.timeline.following(1)) == (0, [following])
+
+
+def test_the_summary_says_what_was_used(read):
+    table = read(FRAME.drop(index=4).assign(site="A").to_csv(index=False), columns=["B"])
+    assert (
+        str(table) == "30 samples of b; dt 0.25 from column time; 1 missing; not used: débit, site"
+    )
+
+
+@given(
+    layout=st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", "."), ("|", ".")]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    title=st.sampled_from(["", "Pump log\n", "Logger 12, exported 2024-01-31\n\n"]),
+    flags=st.fixed_dictionaries({"index": st.booleans(), "quoting": st.sampled_from([0, 1])}),
+    gaps=st.sets(st.integers(0, 29), max_size=4),
+)
+def test_any_mix_of_habits_reads_the_same(
+    tmp_path_factory, layout, encoding, ending, title, flags, gaps
+):
+    frame = FRAME.copy()
+    frame.loc[list(gaps), "b"] = np.nan
+    text = title + frame.to_csv(sep=layout[0], decimal=layout[1], lineterminator="\n", **flags)
+    path = tmp_path_factory.mktemp("table") / "data.csv"
+    path.write_bytes(text.replace("\n", ending).encode(encoding))
+    table = read_table(path)
+    assert np.array_equal(table.values, frame.iloc[:, 1:], equal_nan=True)
+    assert (table.names, table.timeline.step) == (("débit", "b"), 0.25)

@@ -93,9 +93,9 @@ def test_ctrl_c_keeps_the_best_so_far(lorenz, monkeypatch):
 
 
 def test_a_large_network_starts_from_a_pilot_search(lorenz):
-    found = jx.autofit(lorenz[:1500], size=320, trials=9, progress=False)
-    assert [trial.size for trial in found.trials] == [300] * 8 + [320]
-    assert found.model.reservoir.size == 320
+    found = jx.autofit(lorenz[:1500], size=460, trials=9, progress=False)
+    assert [trial.size for trial in found.trials] == [300] * 8 + [460]
+    assert found.model.reservoir.size == 460
 
 
 def test_too_little_data_is_refused(lorenz):

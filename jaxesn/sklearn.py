@@ -1,0 +1,222 @@
+"""Estimators for scikit-learn. Rows are in time order, so split with `TimeSeriesSplit`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
+
+import jax
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .checks import DataError, as_count, as_setting
+from .reservoirs import ESN, Augmented, Reservoir
+from .search import autofit
+from .search.supervised import best_ridge, search_classifier
+from .series import as_series_list
+from .training import fit
+from .training.classification import Pooling, calibrate
+from .training.filters import as_targets
+from .training.fitting import default_washout
+from .training.forecaster import Scaling
+from .training.opening import Opening
+
+__all__ = ["ESNClassifier", "ESNRegressor"]
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class _Estimator(BaseEstimator):
+    size: int = 300
+    spectral_radius: float = 0.9
+    input_scale: float | None = None
+    bias_scale: float = 1.0
+    leak: float = 1.0
+    ridge: float | None = None
+    washout: int | None = None
+    squares: bool = False
+    trials: int = 0
+    dtype: str = "float64"
+    random_state: Any = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
+
+    @contextlib.contextmanager
+    def _precision(self) -> Iterator[None]:
+        # Fitted attributes are NumPy's, so that no flag can narrow them when they are unpickled.
+        with jax.enable_x64(np.dtype(self.dtype) == np.float64):
+            yield
+
+    def _sequences(self, X: Any, reset: bool) -> list[np.ndarray]:
+        def checked(item: Any, reset: bool) -> np.ndarray:
+            return validate_data(
+                self, item, reset=reset, dtype=self.dtype, ensure_all_finite="allow-nan"
+            )
+
+        if not _is_several(X):
+            return [checked(X, reset)]
+        items = [item if np.ndim(item) != 1 else np.reshape(item, (-1, 1)) for item in X]
+        if not all(isinstance(item, np.ndarray) for item in items):
+            return [checked(item, reset and k == 0) for k, item in enumerate(items)]
+        channels = checked(items[0], reset).shape[1]
+        items = [item.astype(self.dtype, copy=False) for item in items]
+        return as_series_list(items, "X", channels=channels, dtype=self.dtype, several=True)
+
+    def _draw(self) -> tuple[Reservoir, Any]:
+        key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+        channels = self.n_features_in_
+        esn = ESN.random(
+            self.size, channels, key=key, spectral_radius=self.spectral_radius, leak=self.leak,
+            input_scale=0.4 / channels**0.5 if self.input_scale is None else self.input_scale,
+            bias_scale=self.bias_scale, dtype=self.dtype,
+        )  # fmt: skip
+        return Augmented(esn, squares=True) if self.squares else esn, key
+
+    def _fit_steps(self, inputs: list[np.ndarray], targets: list[np.ndarray]) -> None:
+        reservoir, key = self._draw()
+        washout = min(default_washout(inputs), 100) if self.washout is None else self.washout
+        washout = as_count(washout, "washout", 0)
+        if as_count(self.trials, "trials", 0):
+            how = {"washout": washout, "key": key, "trials": self.trials, "progress": False}
+            found = autofit(inputs, targets, reservoir=reservoir, **how)
+            model, state = found.model, found.state
+        else:
+            ridge = self.ridge
+            ridge = best_ridge(reservoir, inputs, targets, washout) if ridge is None else ridge
+            model, state = fit(reservoir, inputs, targets, ridge=ridge, washout=washout)
+        self.model_, self.ridge_ = jax.device_get(model), float(model.fitting.ridge)
+        self._opening = Opening.of(inputs, targets, state)
+
+    def _predict_steps(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        model = jax.device_put(self.model_)
+        return [self._opening.predict(model, item) for item in inputs]
+
+
+def _is_several(X: Any) -> bool:
+    """Whether X holds sequences. Rows of equal length are one sequence, as scikit-learn has it."""
+    if getattr(X, "ndim", None) == 3:
+        return True
+    listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
+    shapes = {np.shape(item) for item in X} if listed else set()
+    return any(len(shape) == 2 for shape in shapes) or (len(shapes) > 1 and () not in shapes)
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class ESNRegressor(RegressorMixin, _Estimator):
+    """An echo state network from X, `(time, channels)` or a list of such, to a target at each time.
+
+    NaN in X is a gap; in a list of targets it is a mask. After a fit to one sequence, `predict`
+    goes on from its end, unless X begins with a jump. Then the first outputs are rough.
+
+    Args:
+        size, spectral_radius, bias_scale, leak: As in `ESN.random`.
+        input_scale: On standardised inputs; by default it falls with the number of channels.
+        ridge: By default chosen by cross-validation, and kept as `ridge_`.
+        washout: Rows left out at the start of each sequence: by default a fifth, up to 100.
+        squares: Let the readout see the squares of the states too.
+        trials: Search so many settings of the reservoir and ridge, in place of those above.
+        dtype: The precision of the computation, whatever JAX's flag says.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        with self._precision():
+            inputs = self._sequences(X, reset=True)
+            if _is_several(X):
+                y = [np.asarray(item, self.dtype) for item in y]
+            else:
+                y = [validate_data(self, y=y, multi_output=True, y_numeric=True, reset=False)]
+                y = [y[0].astype(self.dtype)]
+            self._fit_steps(inputs, as_targets(y, inputs))
+            self._flat = y[0].ndim == 1
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The targets for one sequence, or a list of them for several."""
+        check_is_fitted(self)
+        with self._precision():
+            outputs = self._predict_steps(self._sequences(X, reset=False))
+        outputs = [item[:, 0] if self._flat else item for item in outputs]
+        return outputs if _is_several(X) else outputs[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², over all the sequences' known targets."""
+        from sklearn.metrics import r2_score
+
+        if not _is_several(X):
+            return super().score(X, y, sample_weight)
+        truth, values = np.concatenate(list(y)), np.concatenate(self.predict(X))
+        known = ~np.isnan(truth.reshape(len(truth), -1)).any(axis=1)
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        weights = np.repeat(weights, list(map(len, y)))
+        return r2_score(truth[known], values[known], sample_weight=weights[known])
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class ESNClassifier(ClassifierMixin, _Estimator):
+    """An echo state network that labels whole sequences, or each time of one.
+
+    X is a list of `(time, channels)` sequences of any lengths, or a 3-D array, with one label each;
+    or one such sequence, with a label for each row. Whole sequences have no washout, and their
+    ridge and probabilities are set by leaving each out in turn.
+
+    Args:
+        phases: Overlapping stretches of a sequence, over each of which the states are averaged.
+            One ignores when things happen. The other arguments are those of `ESNRegressor`.
+    """
+
+    spectral_radius: float = 0.2
+    phases: int = 3
+
+    def fit(self, X: Any, y: Any) -> Self:
+        with self._precision():
+            inputs, whole = self._sequences(X, reset=True), _is_several(X)
+            y = validate_data(self, y=y if y is None else column_or_1d(y, warn=True), reset=False)
+            check_consistent_length(inputs if whole else inputs[0], y)
+            check_classification_targets(y)
+            classes, labels = np.unique(y, return_inverse=True)
+            if len(classes) < 2:
+                raise DataError("y holds only one class, so there is nothing to tell apart.")
+            if whole:
+                self._fit_sequences(inputs, labels)
+            else:
+                self._fit_steps(inputs, [np.eye(len(classes), dtype=self.dtype)[labels]])
+                self._sharpness = calibrate(self._predict_steps(inputs)[0], labels)[0]
+            self.classes_, self._whole = classes, whole
+        return self
+
+    def _fit_sequences(self, sequences: list[np.ndarray], labels: np.ndarray) -> None:
+        reservoir, key = self._draw()
+        pooling = Pooling(reservoir, Scaling.over(sequences), as_count(self.phases, "phases"))
+        ridge = None if self.ridge is None else float(as_setting(self.ridge, "ridge", float))
+        trials = as_count(self.trials, "trials", 0)
+        self.model_ = search_classifier(pooling, sequences, labels, ridge, trials, key)
+        self.ridge_ = self.model_[1].ridge
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if self._whole and not _is_several(X):
+            raise DataError("This classifier was fitted on sequences. Give a list, even of one.")
+        with self._precision():
+            inputs = self._sequences(X, reset=False)
+            if not self._whole:
+                return self._sharpness * np.concatenate(self._predict_steps(inputs))
+            pooling, found = self.model_
+            return pooling(inputs) @ found.weights + found.intercept
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._scores(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]

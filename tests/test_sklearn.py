@@ -1,0 +1,78 @@
+import pickle
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, TimeSeriesSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from jaxesn.sklearn import ESNClassifier, ESNRegressor
+from jaxesn.training.classification import calibrate, discriminants
+
+UNORDERED = {
+    "check_methods_sample_order_invariance": "A prediction depends on the rows before it.",
+    "check_methods_subset_invariance": "A row by itself has lost the rows before it.",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [ESNRegressor, ESNClassifier])
+def test_estimator_checks(kind):
+    results = check_estimator(kind(size=30, ridge=1e-2), on_fail=None, on_skip=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert set(failed) <= set(UNORDERED), failed
+    assert len(results) > 45
+
+
+def chirps(count, seed):
+    """Rising or falling tones of any length, which only the order of their samples tells apart."""
+    random = np.random.default_rng(seed)
+    labels = random.choice(["down", "up"], count)
+    ramps = [np.linspace(-1, 1, random.integers(5, 60)) * (-1) ** (y == "up") for y in labels]
+    return [np.c_[x, x**2] + 0.8 * random.normal(size=(len(x), 2)) for x in ramps], labels
+
+
+def test_sequences_of_any_length_are_classified_with_one_compilation(compilations):
+    classifier, (X, y) = ESNClassifier(size=30).fit(*chirps(100, 0)), chirps(300, 1)
+    with compilations() as seen:
+        chances = np.concatenate([classifier.predict_proba([x]) for x in X[:40]])
+        assert_allclose(chances, classifier.predict_proba(X)[:40], atol=1e-9)
+    assert not seen
+    assert classifier.score(X, y) > 0.93
+    assert classifier.predict_proba(X).max(axis=1).mean() == pytest.approx(
+        classifier.score(X, y), abs=0.05
+    )
+    search = GridSearchCV(ESNClassifier(size=30), {"phases": [1, 3]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"phases": 3}
+    assert ESNClassifier(size=30, trials=8).fit(X, y).score(*chirps(200, 2)) > 0.93
+
+
+@pytest.mark.parametrize("width", [5, 60])
+def test_the_leave_one_out_loss_is_that_of_real_refits(width):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(30, width))
+    labels = (features[:, :3] + random.normal(size=(30, 3))).argmax(axis=1)
+    found = next(discriminants(features, labels, np.array([2.0])))
+    scores = cross_val_predict(Ridge(2.0), features, np.eye(3)[labels], cv=LeaveOneOut())
+    sharpness, loss = calibrate(scores, labels)
+    assert found.loss == pytest.approx(loss)
+    assert_allclose(found.weights, sharpness * Ridge(2.0).fit(features, np.eye(3)[labels]).coef_.T)
+
+
+def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz):
+    X, y = lorenz[:3000, :1], lorenz[:3000, 2]
+    with jax.enable_x64(False):
+        pipeline = make_pipeline(StandardScaler(), ESNRegressor(size=60))
+        grid = {"esnregressor__spectral_radius": [0.0, 0.9]}
+        search = GridSearchCV(pipeline, grid, cv=TimeSeriesSplit(2)).fit(X, y)
+        values = pickle.loads(pickle.dumps(search.best_estimator_)).predict(X)
+    assert search.best_params_ == {"esnregressor__spectral_radius": 0.9}
+    assert values.dtype == np.float64
+    assert np.array_equal(values, search.predict(X))
+    assert search.best_score_ > 0.9
+    several = ESNRegressor(size=60).fit(np.split(X, [1000]), np.split(y, [1000]))
+    assert several.score(np.split(X, [1700]), np.split(y, [1700])) > 0.9
