@@ -10,7 +10,6 @@ import importlib
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orc
 import rclib
 import reservoirpy
 from numpy.testing import assert_allclose
@@ -110,10 +109,10 @@ def pieces(size):
     def summed(nodes, reservoir, array):
         readout = nodes.Ridge(1e-4)
         readout.initialize(np.zeros((1, size)), SERIES)
-        readout.master(readout.worker(reservoir.run(array(x[:-1])), array(x[1:])) for x in parts)
-        return readout.Wout
+        readout.master(readout.worker(reservoir.run(x[:-1]), x[1:]) for x in parts)
 
-    return lambda: jx.fit_pieces(esn, parts, ridge=1e-4), {}, in_reservoirpy(esn, summed)
+    others = {"ReservoirPy": in_reservoirpy(esn, summed)["ReservoirPy"]}
+    return lambda: jx.fit_pieces(esn, parts, ridge=1e-4), {}, others
 
 
 def online(learner, esn, rule, readout, rows):
@@ -201,6 +200,8 @@ def field(groups):
 
 
 def local(groups):
+    import orc
+
     reservoir, series = jx.Local(network(300, 20), groups, 6), field(groups)
     model = orc.forecaster.ESNForecaster(
         8 * groups, 300, Wr_density=0.02, chunks=groups, locality=6
@@ -219,6 +220,8 @@ def local(groups):
 
 
 def kuramoto_sivashinsky(points):
+    import orc
+
     length = points * 22 / 64
     system = jx.systems.kuramoto_sivashinsky(length=length, points=points, substeps=1)
     start = jnp.append(system.start, system.start[0])

@@ -51,10 +51,10 @@ class Search:
         self.size = max(self.draws)
         self.tried: list[Trial] = []
         self.settings: dict[Trial, Setting] = {}
-        self.interrupted, self.own = False, reservoir is None
+        self.interrupted, self.may_square = False, reservoir is None
 
     def start(self, evaluate: Evaluate, period: float, aim: str) -> None:
-        draw, self.may_square = self.draws[self.size], self.own and aim != "exponents"
+        draw, self.may_square = self.draws[self.size], self.may_square and aim != "exponents"
         scales = len(draw.hyperparameters["input_scale"])
         self.evaluate, self.strategy = (
             evaluate,

@@ -21,8 +21,9 @@ _RUNGS = np.linspace(-1, 1, 4)
 class Trial:
     """A setting that was tried, with its best ridge.
 
-    With `squares` the readout also sees the squares of the states. `score` is the held-out closed-loop score; lower is better. `escapes` and `stalls` say that a
-    long free run left the data's range, or came to rest. `seconds` is how long the search had run.
+    With `squares` the readout also sees the squares of the states. `score` is the held-out score;
+    lower is better. `escapes` and `stalls` say that a long free run left the data's range, or came
+    to rest. `seconds` is how long the search had run.
     """
 
     size: int

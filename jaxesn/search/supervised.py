@@ -15,7 +15,7 @@ from .. import devices
 from ..batches import in_batches
 from ..checks import DataError, NumericalError
 from ..readouts import QR
-from ..reservoirs import Reservoir
+from ..reservoirs import ESN, Reservoir
 from ..training import Filter, fit
 from ..training.classification import Discriminant, Pooling, discriminants
 from ..training.design import Driven, plan
@@ -166,6 +166,7 @@ def search_classifier(
     candidates = [solve(pooling.reservoir)]
     if trials:
         search = Search(pooling.reservoir, 0, 0, key, None)
+        search.may_square = isinstance(pooling.reservoir, ESN)
         search.start(evaluate, max(map(len, sequences)), "targets")
         with search.searched(trials, False):
             pass

@@ -9,7 +9,7 @@ from .filters import Filter, predict
 
 
 class Opening(NamedTuple):
-    """What is kept of the training data: how they ended, their largest step, and the targets' range.
+    """Of the training data: how they ended, their largest step, and the targets' range.
 
     From a wrong state, a precise readout's first outputs are far off, and would spoil any score.
     """
