@@ -39,16 +39,10 @@ def side_by_side(functions, rounds=5):
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
-def on_cpu():
-    """For integrating small flows, whose many tiny steps are slow on a GPU."""
-    return jax.default_device(jax.devices("cpu")[0])
-
-
 @functools.cache
 def lorenz(samples, start=0):
     x0 = np.array([1.0, 1.0, 20.0]) + 0.01 * start
-    with on_cpu():
-        return np.asarray(jx.orbit(jx.systems.lorenz(0.01), x0, samples, discard=3000)[0])
+    return np.asarray(jx.orbit(jx.systems.lorenz(0.01), x0, samples, discard=3000)[0])
 
 
 def machine(*packages):

@@ -44,7 +44,7 @@ def outcome(own, other):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--results", type=Path, default=Path("contest-results"))
+    options.add_argument("--results", type=Path, default=Path("benchmark-results/contest"))
     options.add_argument("--seconds", type=float, default=30)
     options.add_argument("--part", default="1/1", help="k/n: play only every n-th flow")
     options.add_argument("--sides", nargs="*", choices=SIDES, default=list(SIDES))

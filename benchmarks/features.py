@@ -168,7 +168,7 @@ def nvar(taps):
 
     same = {name: functools.partial(run, kind) for name, kind in BACKENDS.items()}
     return (
-        our_filter(jx.NVAR(3, taps=taps)),
+        our_filter(jx.NVAR.of(3, taps=taps)),
         same,
         {"rclib": rclib_filter(rclib.reservoirs.Nvar(taps, 2))},
     )
@@ -225,9 +225,13 @@ def kuramoto_sivashinsky(points):
     length = points * 22 / 64
     system = jx.systems.kuramoto_sivashinsky(length=length, points=points, substeps=1)
     start = jnp.append(system.start, system.start[0])
+
+    def fresh():  # ReservoirPy would read a run that it has made before from the disk
+        return np.asarray(system.start) * np.random.default_rng().uniform(0.9, 1)
+
     others = {
         "ORC": lambda: orc.data.KS_1D(1250, start, domain=(0, length), Nx=points + 1),
-        "ReservoirPy": lambda: datasets.kuramoto_sivashinsky(5000, N=points, x0=system.start),
+        "ReservoirPy": lambda: datasets.kuramoto_sivashinsky(5000, N=points, x0=fresh()),
     }
     return lambda: jx.orbit(system, system.start, 5000), {}, others
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import jaxesn as jx
 
-from .common import on_cpu
+from . import common  # noqa: F401  (it turns float64 on)
 
 
 def _chua(x, y, z):
@@ -69,8 +69,7 @@ def flow(name):
     substeps = None if name == "chua" else 4  # Chua's kinks need steps that adapt
     system = jx.systems.Flow(lambda p: jnp.stack(field(*p)), dt, substeps=substeps, start=start)
     steps = 20_000 if name == "chua" else 100_000
-    with on_cpu():
-        return system, float(jx.lyapunov(system, system.start, 1, steps).exponents[0])
+    return system, float(jx.lyapunov(system, system.start, 1, steps).exponents[0])
 
 
 class Task(NamedTuple):
@@ -87,8 +86,7 @@ class Task(NamedTuple):
         dt = float(system.dt)
         ahead = min(int(45 / (exponent * dt)), 12_000)
         length = TRAINING + SPAN + ahead
-        with on_cpu():
-            orbit = jx.orbit(system, system.start + 0.001 * seed, length, discard=3000)[0]
+        orbit = jx.orbit(system, system.start + 0.001 * seed, length, discard=3000)[0]
         clean = np.asarray(orbit)[:, channels]
         jitter = np.random.default_rng(seed).normal(size=clean.shape)
         seen = clean + noise * clean.std(axis=0) * jitter

@@ -12,7 +12,6 @@ from reservoirpy import datasets
 
 import jaxesn as jx
 
-from . import tuned_peer
 from .common import Report, machine, once, parser
 
 SERIES = np.asarray(datasets.santafe_laser(), float).reshape(-1, 1)
@@ -28,6 +27,8 @@ def windows(count):
 
 
 def beside_the_peer(report, keys):
+    from . import tuned_peer
+
     training, (recent, truth) = SERIES[:TRAINING], windows(20)
     low, high = SERIES.min() - np.ptp(SERIES) / 2, SERIES.max() + np.ptp(SERIES) / 2
     report.table("Key", "Seconds each", "Median NMSE", "ReservoirPy's", "Forecasts within range")
@@ -63,7 +64,7 @@ def main():
     options.add_argument("--competition", action="store_true", help="1,000 samples, then 100 free")
     arguments = options.parse_args()
     report = Report(arguments.out)
-    report.say(machine("reservoirpy", "optuna"))
+    report.say(machine("reservoirpy", *["optuna"] * (not arguments.competition)))
     (competition if arguments.competition else beside_the_peer)(report, arguments.keys)
 
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 import jaxesn as jx
-from jaxesn.search import Holdout, evaluate_all
-from jaxesn.search.holdout import mean_period
+from jaxesn.search.evaluation import evaluate_all
+from jaxesn.search.holdout import Holdout, mean_period
 from jaxesn.search.strategy import Strategy
 
 from . import flows
@@ -23,7 +23,7 @@ class Search:
     def __init__(self, series, seconds, seed):
         self.series, self.seconds, self.holdout = series, seconds, Holdout.of([series])
         channels = series.shape[1]
-        self.strategy = Strategy(seed, channels, mean_period([series]), np.dtype(float), False)
+        self.strategy = Strategy(seed, channels, mean_period([series]), np.dtype(float), "forecast")
         self.draws = {n: jx.ESN.random(n, channels, key=KEY) for n in (100, 300)}
         self.tried, self.began = [], time.perf_counter()
 
@@ -95,7 +95,7 @@ def gradients(search, steps=8):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--seconds", type=float, default=10)
+    options.add_argument("--seconds", type=float, default=6)
     options.add_argument("--flows", nargs="*", default=["lorenz", "rucklidge"], choices=flows.FLOWS)
     arguments = options.parse_args()
     methods, report = (random, mutation, cma_es, halving, gradients), Report(arguments.out)

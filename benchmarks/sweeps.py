@@ -1,6 +1,5 @@
-"""A sweep of 24 settings × 8 ridges beside the peers' loops over the same fits and forecasts."""
+"""A sweep of settings × 8 ridges beside the peers' loops over the same fits and forecasts."""
 
-import itertools
 import resource
 
 import equinox as eqx
@@ -9,17 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxesn as jx
-from jaxesn.search import Holdout
 from jaxesn.search.evaluation import closed_loop_score
+from jaxesn.search.holdout import Holdout
 
 from . import peers
-from .common import Report, lorenz, machine, once, parser
+from .common import Report, lorenz, machine, once, parser, side_by_side
 
-GRID = {
-    "spectral_radius": np.linspace(0.1, 1.1, 6),
-    "input_scale": [0.05, 0.1, 0.2, 0.5],
-    "ridge": np.logspace(-6, 1, 8),
-}
+GRID = {"ridge": np.logspace(-6, 1, 8)}
 score = jax.jit(closed_loop_score)
 
 
@@ -65,50 +60,63 @@ def rclib_scores(peer, holdout, ridges):
         yield float(score(scaling.decode(np.stack(values)), holdout))
 
 
+def orc_seconds(networks, series, holdout, reuse):
+    """The loop's time. ORC has no intercept, so it is checked against our fit without one."""
+    head = series[: len(holdout.samples.inputs)]
+    model, _ = jx.fit(networks[0], head, ridge=1e-2, washout=peers.WASHOUT, intercept=False)
+    values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
+    expected = score(values, holdout)
+    runners = [peers.Orc(network, holdout.samples.inputs) for network in networks]
+    np.testing.assert_allclose(next(orc_scores(runners[0], holdout, [1e-2], reuse)), expected, 1e-3)
+    return once(lambda: [list(orc_scores(x, holdout, GRID["ridge"], reuse)) for x in runners])[0]
+
+
 def main():
     options = parser(__doc__)
+    options.add_argument("--settings", type=int, default=24, help="of the reservoir, for 8 ridges")
+    options.add_argument("--peers", nargs="*", default=["ORC", "rclib"])
     options.add_argument("--many", type=int, default=10_000, help="settings in the memory test")
     arguments = options.parse_args()
     report, series = Report(arguments.out), lorenz(10_000)
     esn, holdout = jx.ESN.random(300, 3, key=jax.random.key(0)), Holdout.of([series], peers.WASHOUT)
-    report.say(machine("openreservoircomputing", "rclib"))
+    report.say(machine(*(peers.PEERS[name].package for name in arguments.peers)))
+    scales = np.geomspace(0.05, 0.5, 4 if arguments.settings % 4 == 0 else 5)
+    radii = np.linspace(0.1, 1.1, arguments.settings // len(scales))
+    grid = {"spectral_radius": radii, "input_scale": scales} | GRID
 
-    def ours(grid=GRID):
-        return jx.sweep(esn, series, grid, washout=peers.WASHOUT, progress=False).scores
+    def ours(values=grid):
+        return jx.sweep(esn, series, values, washout=peers.WASHOUT, progress=False).scores
 
-    first, (warm, scores) = once(ours)[0], once(ours)
+    first, warm, count = once(ours)[0], side_by_side({"": ours}, 2)[""], ours().size
     if arguments.many:
-        leaks = np.linspace(0.1, 1, -(-arguments.many // scores.size))
-        seconds, many = once(lambda: ours({"leak": leaks} | GRID))
+        leaks = np.linspace(0.1, 1, -(-arguments.many // count))
+        seconds, many = once(lambda: ours({"leak": leaks} | grid))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         report.say(f"{many.size:,} settings take {seconds:.0f} s and peak at {peak:.2g} GB.")
-    report.table("192 fits of 300 units", "Seconds", "÷ jaxesn")
+    report.table(f"{count:,} fits of 300 units", "Seconds", "÷ jaxesn")
     report.row("jaxesn, first call", first, "")
     report.row("jaxesn", warm, "")
-    pairs = itertools.product(GRID["spectral_radius"], GRID["input_scale"])
-    networks = [esn.replace(spectral_radius=a, input_scale=b) for a, b in pairs]
-    runners = [peers.Orc(network, holdout.samples.inputs) for network in networks]
-
-    # ORC has no intercept, so it is checked against our fit without one.
-    head = series[: len(holdout.samples.inputs)]
-    model, _ = jx.fit(networks[0], head, ridge=1e-2, washout=peers.WASHOUT, intercept=False)
-    expected = score(
-        jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0], holdout
-    )
-    for name, reuse in (("ORC, plain loop", False), ("ORC, reusing states", True)):
-        np.testing.assert_allclose(
-            next(orc_scores(runners[0], holdout, [1e-2], reuse)), expected, 1e-3
+    networks = [esn.replace(spectral_radius=a, input_scale=b) for a in radii for b in scales]
+    if jax.default_backend() != "cpu":
+        apart = {"spectral_radius": radii, "input_scale": scales, "leak": np.linspace(0.3, 1, 8)}
+        report.row(
+            "jaxesn, each with its own reservoir",
+            side_by_side({"": lambda: ours(apart)}, 1)[""],
+            "",
         )
-        seconds = sum(
-            once(lambda: list(orc_scores(peer, holdout, GRID["ridge"], reuse)))[0]  # noqa: B023
-            for peer in runners
-        )
-        report.row(name, seconds, seconds / warm)
-    runners = [peers.Rclib(network, holdout.samples.inputs) for network in networks]
-    seconds = once(lambda: [list(rclib_scores(peer, holdout, GRID["ridge"])) for peer in runners])[
-        0
-    ]
-    report.row("rclib, plain loop", seconds, seconds / warm)
+    # Every round of a peer's loop costs the same, so a long one is timed on a part.
+    part, note = networks[:24], f" (scaled from {24 * 8})" * (len(networks) > 24)
+    times = {}
+    if "ORC" in arguments.peers:
+        times["ORC, plain loop"] = orc_seconds(part, series, holdout, False)
+        times["ORC, reusing states"] = orc_seconds(part, series, holdout, True)
+    if "rclib" in arguments.peers:
+        runners = [peers.Rclib(network, holdout.samples.inputs) for network in part]
+        loop = once(lambda: [list(rclib_scores(x, holdout, GRID["ridge"])) for x in runners])
+        times["rclib, plain loop"] = loop[0]
+    for name, seconds in times.items():
+        seconds *= len(networks) / len(part)
+        report.row(name + note, seconds, seconds / warm)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import numpy as np
 import optuna
 from reservoirpy import mat_gen, nodes
 
-from jaxesn.search import Holdout
 from jaxesn.search.evaluation import closed_loop_score
+from jaxesn.search.holdout import Holdout
 
 UNITS = 300
 RANGES = {

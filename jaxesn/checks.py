@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
+from . import devices
+
 ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
 
 
@@ -41,13 +43,19 @@ def is_concrete(*trees: Any) -> bool:
 
 def default_float() -> np.dtype:
     """float64 if JAX's flag allows it, else float32."""
-    return jax.dtypes.canonicalize_dtype(float)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    if dtype.itemsize == 8 and not devices.has_float64():
+        raise DataError(
+            "A TPU has no float64. Leave jax_enable_x64 off, or work on the CPU with "
+            'jax.config.update("jax_default_device", "cpu").'
+        )
+    return dtype
 
 
 def as_dtype(dtype: DTypeLike | None) -> np.dtype:
     """A precision that JAX's flag allows; by default the highest."""
     chosen = np.dtype(dtype or default_float())
-    if chosen not in (np.float32, default_float()):
+    if chosen != np.float32 and chosen != default_float():
         raise DataError(
             f"The precision must be float32, or float64 after {ENABLE_X64}; not {chosen}."
         )

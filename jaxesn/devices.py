@@ -1,5 +1,6 @@
 """Every choice that depends on the device. None changes a result beyond rounding or sampling."""
 
+import contextlib
 import functools
 import importlib
 import math
@@ -11,9 +12,36 @@ import jax
 import threadpoolctl
 
 
-def on_cpu() -> bool:
+def platform() -> str:
     device = jax.default_device.value or jax.default_backend()
-    return getattr(device, "platform", device) == "cpu"
+    return getattr(device, "platform", device)
+
+
+def on_cpu() -> bool:
+    return platform() == "cpu"
+
+
+def has_float64() -> bool:
+    return platform() != "tpu"
+
+
+def for_stepping(system: Any, dimension: int) -> contextlib.AbstractContextManager:
+    """Where to take the steps of one orbit, outside any transformation.
+
+    A small map's step is over before an accelerator has launched it, so those go to the CPU.
+    """
+    leaves = jax.tree.leaves(system)
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    small = dimension <= 1100 and sum(getattr(leaf, "size", 0) for leaf in leaves) <= 10**5
+    return on_host() if small and not traced else contextlib.nullcontext()
+
+
+def on_host() -> contextlib.AbstractContextManager:
+    """Make the CPU the default device, for work that comes in many tiny pieces."""
+    if not on_cpu():
+        with contextlib.suppress(RuntimeError):  # JAX may have been told to use no CPU
+            return jax.default_device(jax.local_devices(backend="cpu")[0])
+    return contextlib.nullcontext()
 
 
 def unroll() -> int:
@@ -60,6 +88,15 @@ def search_batch(length: int, width: int) -> int:
 def sequences() -> int:
     """Those of a classifier that run side by side."""
     return 32 if on_cpu() else 512
+
+
+def memory() -> float:
+    """In bytes."""
+    if not on_cpu():
+        return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+    import psutil
+
+    return psutil.virtual_memory().total
 
 
 def sharing() -> list[Any]:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from . import rollouts
+from . import devices, rollouts
 from .checks import DataError, NumericalError, as_count, as_float, has_nonfinite, require_finite
 from .limits import require_room
 
@@ -48,7 +48,8 @@ def orbit(
     steps, discard = as_count(steps, "steps"), as_count(discard, "discard", 0)
     x0 = system.as_point(x0)
     require_room(steps * len(x0), x0.dtype, "This orbit", "Take it in pieces")
-    points, last = _orbit(system, x0, steps, discard)
+    with devices.for_stepping((system, x0), len(x0)):
+        points, last = _orbit(system, x0, steps, discard)
     if has_nonfinite(last):
         first = int(np.isfinite(points).all(axis=1).argmin())
         raise NumericalError(

@@ -19,7 +19,7 @@ def test_a_linear_ring_recalls_as_theory_says():
 
 
 def test_nvar_computes_exactly_its_own_products():
-    found = jx.capacity.processing(jx.NVAR(1, taps=3, order=2), degree=3, delays=5)
+    found = jx.capacity.processing(jx.NVAR.of(1, taps=3, order=2), degree=3, delays=5)
     assert found.by_degree == pytest.approx({1: 3, 2: 6, 3: 0}, abs=0.02)
     assert found.total <= 9 + 1e-9
 

@@ -15,18 +15,18 @@ INPUTS = np.random.default_rng(0).normal(size=(300, 6)).cumsum(axis=0) / 10
 
 
 def test_nvar_features_are_all_products_of_the_taps():
-    nvar = jx.NVAR(2, taps=2, order=3, stride=4)
+    nvar = jx.NVAR.of(2, taps=2, order=3, stride=4)
     taps = [*INPUTS[-1, :2], *INPUTS[-5, :2]]
     products = (itertools.combinations_with_replacement(taps, degree) for degree in (1, 2, 3))
     expected = [np.prod(factors) for factors in itertools.chain(*products)]
     assert_allclose(nvar.features(jx.drive(nvar, INPUTS[:, :2])[1]), expected)
     with pytest.raises(jx.DataError, match="limit is 200,000"):
-        jx.NVAR(64, taps=4, order=3)
+        jx.NVAR.of(64, taps=4, order=3)
 
 
 def test_nvar_forecasts_lorenz_in_float32(lorenz):
     with jax.enable_x64(False):
-        model, state = jx.fit(jx.NVAR(3), lorenz[:5000].astype(np.float32))
+        model, state = jx.fit(jx.NVAR.of(3), lorenz[:5000].astype(np.float32))
         values = jx.forecast(model, state, 10_000)[0]
     assert np.abs(values).max() < 60
     assert jx.valid_time(values[:1000], lorenz[5000:6000], dt=0.01, exponent=0.9056) > 2

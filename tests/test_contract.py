@@ -18,11 +18,11 @@ def network(size, inputs):
 
 KINDS = {
     "esn": lambda: network(60, 3),
-    "nvar": lambda: jx.NVAR(3, taps=2, stride=2),
+    "nvar": lambda: jx.NVAR.of(3, taps=2, stride=2),
     "deep": lambda: jx.Deep.random([30, 20, 20], 3, key=KEY, spectral_radius=0.2),
     "augmented": lambda: jx.Augmented(network(30, 3), squares=True, with_inputs=True),
     "local": lambda: jx.Local(network(40, 3), groups=3, halo=1),
-    "shared": lambda: jx.Local(jx.NVAR(3), groups=3, halo=1, shared=True, periodic=False),
+    "shared": lambda: jx.Local(jx.NVAR.of(3), groups=3, halo=1, shared=True, periodic=False),
     "differenced": lambda: jx.reservoirs.Differenced(
         network(60, 3), *(jax.numpy.array(x, float) for x in ([0, 1, 0], [1, 9, 1]))
     ),

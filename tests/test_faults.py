@@ -63,13 +63,13 @@ def test_a_frame_keeps_its_gaps_and_never_has_its_time_modelled(esn, lorenz):
 
 
 def test_jobs_beyond_the_memory_are_refused_with_an_estimate(precise):
-    large = jx.NVAR(8, taps=5, order=4)
+    large = jx.NVAR.of(8, taps=5, order=4)
     for job in [
         lambda: jx.ESN.random(10**6, key=KEY, topology="dense"),
         lambda: jx.ESN.random(10**12, key=KEY),
         lambda: jx.fit(jx.Augmented(large, squares=True), np.ones((10**6, 8))),
         lambda: jx.autofit(np.resize(WAVE, 10**5), size=10**6),
-        lambda: jx.drive(jx.NVAR(1, taps=2, stride=10**6), np.ones(10**6)),
+        lambda: jx.drive(jx.NVAR.of(1, taps=2, stride=10**6), np.ones(10**6)),
         lambda: jx.forecast(*precise, 10**12),
         lambda: jx.orbit(*precise, 10**11),
         lambda: jx.online.rls(jx.Augmented(large, squares=True)),

@@ -81,3 +81,42 @@ def test_tune_and_ensemble(esn, lorenz):
     assert tuned.loss < tuned.losses[0] / 10
     whole, states = jx.ensemble(tuned.model, lorenz[:3000], 4)
     assert_allclose(whole.forecast(states, 20)[0].values, lorenz[3000:3020], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: jx.NVAR.of(3, taps=3),
+        lambda: jx.Deep.random([100, 100], 3, key=jax.random.key(0)),
+        lambda: jx.Local(jx.Augmented(network(), squares=True), 3, 1),
+        lambda: jx.Local(network(), 3, 1, shared=True),
+    ],
+    ids=["nvar", "deep", "local", "shared"],
+)
+def test_other_reservoirs(lorenz, build):
+    assert_allclose(
+        *on_both(lambda: jx.forecast(*jx.fit(build(), lorenz, ridge=1e-3), 20)[0]), atol=1e-4
+    )
+
+
+def test_filters_and_online_readouts(lorenz):
+    inputs, targets = lorenz[:5000] / 20, lorenz[1:5001, :2].copy()
+    targets[::3, 0] = np.nan
+
+    def run():
+        model, _ = jx.fit(network(), inputs, targets, ridge=1e-4)
+        scores = jx.sweep(network(), inputs, {"ridge": [1e-4, 1]}, targets=targets, progress=False)
+        learned = jx.online.rls(network(), forgetting=0.999).learn(inputs, targets[:, 1])[0]
+        return jx.predict(model, inputs)[0], learned, scores.scores
+
+    for result, expected in zip(*on_both(run), strict=True):
+        assert_allclose(result, expected, atol=1e-4)
+
+
+def test_a_small_flow_is_stepped_on_the_cpu_and_under_jit_on_the_gpu():
+    def run(x0):
+        return jx.orbit(jx.systems.lorenz(), x0, 50)[0]
+
+    eager, traced = run(np.ones(3)), jax.jit(run)(np.ones(3))
+    assert [x.device.platform for x in (eager, traced)] == ["cpu", "gpu"]
+    assert_allclose(eager, traced, atol=1e-12)

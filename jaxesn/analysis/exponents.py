@@ -175,6 +175,16 @@ def lyapunov(
         raise DataError(f"k is {k}, but a map of dimension {len(point)} has no more exponents.")
     lining_up = min(steps // 10, 2000)
     discard = lining_up if discard is None else as_count(discard, "discard", 0)
+    with devices.for_stepping((system, point), len(point)):
+        spectrum = _in_pieces(system, point, k, steps, discard, lining_up)
+    if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
+        raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
+    return spectrum
+
+
+def _in_pieces(
+    system: Map, point: Array, k: int, steps: int, discard: int, lining_up: int
+) -> Spectrum:
     pieces = devices.orbit_pieces(steps) if discard >= lining_up else 1
     span, lead = -(-steps // pieces), discard if pieces == 1 else lining_up
     starts = _starts(system, point, discard - lead, span, pieces)
@@ -186,10 +196,7 @@ def lyapunov(
         parts: Any = list(devices.in_threads(piece, np.asarray(starts), len(point)))
     else:
         parts = lax.map(piece, starts)
-    spectrum = _spectrum(parts, steps, system.dt)
-    if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
-        raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
-    return spectrum
+    return _spectrum(parts, steps, system.dt)
 
 
 @eqx.filter_jit

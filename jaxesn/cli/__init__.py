@@ -110,7 +110,11 @@ def _start_jax() -> None:
     import jax
     import platformdirs
 
+    from ..devices import has_float64
+
     jax.config.update("jax_enable_x64", True)
+    if not has_float64():
+        jax.config.update("jax_default_device", "cpu")
     cache = platformdirs.user_cache_path("jaxesn")
     if jax.config.values["jax_compilation_cache_dir"] is None and os.access(cache.parent, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(cache))

@@ -74,7 +74,9 @@ def conditional_exponents(
     if (k := as_count(k, "k")) > reservoir.size:
         raise DataError(f"k is {k}, but the reservoir has only {reservoir.size} exponents.")
     dt = getattr(network, "dt", 1.0) if dt is None else dt
-    return _conditional(reservoir, values, k, as_setting(dt, "dt", reservoir.dtype, above=True))
+    step = as_setting(dt, "dt", reservoir.dtype, above=True)
+    with devices.for_stepping((reservoir, step, values[:1]), reservoir.size):
+        return _conditional(reservoir, values, k, step)
 
 
 @eqx.filter_jit

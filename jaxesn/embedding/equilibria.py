@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float
 
+from .. import devices
 from ..analysis import Newton, landmarks, newton
 from ..checks import as_count
 from ..maps import Map
@@ -65,7 +66,8 @@ def equilibria(system: Map, series: Any, *, starts: int = 48) -> list[Equilibriu
     mean, spaced = data.mean(axis=0), data[landmarks(data / spread, starts)[0]]
     # An equilibrium often sits in a hole of the attractor, so some starts are drawn inwards.
     guesses = np.concatenate([mean[None], spaced[::2], (3 * spaced[1::2] + mean) / 4])
-    runs, where = jax.device_get(_search(system, guesses))
+    with devices.for_stepping(system, cloud.shape[1]):
+        runs, where = jax.device_get(_search(system, guesses))
     radius = np.sqrt(cloud.var(axis=0).sum()) or 1.0
     root = np.sqrt(np.finfo(data.dtype).eps)
     found: list[Equilibrium] = []

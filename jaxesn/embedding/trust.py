@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from .. import analysis
+from .. import analysis, devices
 from ..analysis import Spectrum, growth_rates
 from ..checks import NumericalError, as_count
 from ..maps import Map
@@ -53,7 +53,9 @@ class Trust:
 
 def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
     """The exponents of the model's closed loop, with Jacobians taken along a measured series."""
-    return _along(model, observations(model, series), as_count(k, "k"), int(model.fitting.washout))
+    values, k = observations(model, series), as_count(k, "k")
+    with devices.for_stepping(model, model.dimension):
+        return _along(model, values, k, int(model.fitting.washout))
 
 
 @eqx.filter_jit

@@ -80,9 +80,9 @@ class RLS(Rule):
 
     @classmethod
     def init(cls, features: int, outputs: int, ridge: Array, forgetting: Array) -> "RLS":
-        dtype, block = ridge.dtype, 8
+        dtype, block, most = ridge.dtype, 8, min(max(features // 6, 24), 128)
         if concrete := is_concrete(forgetting):  # a block's weights differ at most a hundredfold
-            block = int(np.clip(math.log(100) / max(-math.log(forgetting), 1e-9), 1, 64))
+            block = int(np.clip(math.log(100) / max(-math.log(forgetting), 1e-9), 1, most))
         # The intercept's penalty is too small to count, so that it is free as in `fit`.
         root = np.diag(np.append(np.finfo(dtype).eps ** -0.25, np.ones(features)).astype(dtype))
         fading = None if concrete and forgetting == 1 else forgetting
@@ -114,21 +114,34 @@ class RLS(Rule):
         """Andrews' square-root update, for rows whose errors count `scales` times."""
         whitened, guesses = matmul(rows, self.root), matmul(rows, self.weights.T)
         scaled, one = scales[:, None] * whitened, jnp.eye(len(rows), dtype=rows.dtype)
-        if len(rows) == 1:
-            lower = jnp.sqrt(1 + jnp.sum(scaled**2, keepdims=True))
-            basis, inverse = scaled.T / lower, 1 / lower
-            shrink = scaled / (lower + 1)
-        else:
-            q, r = jnp.linalg.qr(jnp.concatenate([scaled.T, one]))
-            signs = jnp.where(jnp.diag(r) < 0, -1, 1).astype(rows.dtype)[None]
-            basis, inverse, lower = (
-                q[: -len(rows)] * signs,
-                (q[-len(rows) :] * signs).T,
-                r.T * signs,
-            )
-            shrink = solve_triangular(lower + one, scaled, lower=True)
+        lower, inverse, basis = _factor(scaled)
+        shrink = scaled / (lower + 1) if len(rows) == 1 else matmul(_inverted(lower + one), scaled)
         news = matmul(inverse, scales[:, None] * (targets - guesses))
         gains = matmul(self.root, basis)
         weights, root = self.weights + matmul(gains, news).T, self.root - matmul(gains, shrink)
         guesses += matmul(jnp.tril(matmul(whitened, basis), -1), news)
         return dataclasses.replace(self, weights=weights, root=root), guesses
+
+
+def _inverted(lower: Array) -> Array:
+    return solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True)
+
+
+def _factor(rows: Float[Array, "k n"]) -> tuple[Array, Array, Float[Array, "n k"]]:
+    """Lower triangular L with L Lᵀ = 1 + rows rowsᵀ, its inverse, and (L⁻¹ rows)ᵀ."""
+    count, one = len(rows), jnp.eye(len(rows), dtype=rows.dtype)
+    products = one + matmul(rows, rows.T)
+    if count == 1:
+        return jnp.sqrt(products), lax.rsqrt(products), rows.T * lax.rsqrt(products)
+
+    def quickly() -> tuple[Array, Array, Array]:
+        inverse = _inverted(lower := jnp.linalg.cholesky(products))
+        return lower, inverse, matmul(inverse, rows).T
+
+    def surely() -> tuple[Array, Array, Array]:
+        q, r = jnp.linalg.qr(jnp.concatenate([rows.T, one]))
+        signs = jnp.where(jnp.diag(r) < 0, -1, 1).astype(rows.dtype)[None]
+        return r.T * signs, (q[-count:] * signs).T, q[:-count] * signs
+
+    # Rows unlike any before them are so long that their products would drown the one.
+    return lax.cond(jnp.trace(products) < jnp.finfo(rows.dtype).eps ** -0.4, quickly, surely)

@@ -23,7 +23,7 @@ class NVAR(Reservoir):
     reservoir computing").
 
     The state is the recent inputs, newest first. The readout sees `taps` of them, `stride` steps
-    apart, and all their products of up to `order` factors.
+    apart, and all their products of up to `order` factors. Build one with `of`.
     """
 
     channels: int = eqx.field(static=True)
@@ -32,23 +32,26 @@ class NVAR(Reservoir):
     stride: int = eqx.field(static=True)
     precision: str = eqx.field(static=True)
 
-    def __init__(
-        self,
-        channels: int = 1,
+    def __check_init__(self) -> None:
+        if self.width > _MOST:
+            raise DataError(
+                f"{self.taps} taps of {self.channels} channels have {self.width:,} products up to "
+                f"order {self.order}; the limit is {_MOST:,}. Lower one of them, or use Local."
+            )
+
+    @classmethod
+    def of(
+        cls,
+        inputs: int = 1,
         *,
         taps: int = 2,
         order: int = 2,
         stride: int = 1,
-        precision: DTypeLike | None = None,
-    ) -> None:
-        self.channels, self.taps = as_count(channels, "channels"), as_count(taps, "taps")
-        self.order, self.stride = as_count(order, "order"), as_count(stride, "stride")
-        self.precision = as_dtype(precision).name
-        if self.width > _MOST:
-            raise DataError(
-                f"{taps} taps of {channels} channels have {self.width:,} products up to order "
-                f"{order}; the limit is {_MOST:,}. Lower one of them, or wrap it in Local."
-            )
+        dtype: DTypeLike | None = None,
+    ) -> "NVAR":
+        given = {"inputs": inputs, "taps": taps, "order": order, "stride": stride}
+        channels, taps, order, stride = (as_count(value, name) for name, value in given.items())
+        return cls(channels, taps, order, stride, as_dtype(dtype).name)
 
     @property
     def inputs(self) -> int:

@@ -3,15 +3,12 @@
 from .automatic import Found, autofit
 from .descent import Tuned, finetune, tune
 from .ensembles import Band, Ensemble, ensemble
-from .evaluation import Outcome, Setting, evaluate, evaluate_all
-from .holdout import Holdout
 from .quality import Quality, Skill
 from .strategy import Trial
 from .supervised import FoundFilter
 from .sweeps import Sweep, sweep
 
 __all__ = [
-    "Band", "Ensemble", "Found", "FoundFilter", "Holdout", "Outcome", "Quality", "Setting", "Skill",
-    "Sweep", "Trial", "Tuned", "autofit", "ensemble", "evaluate", "evaluate_all", "finetune",
-    "sweep", "tune",
+    "Band", "Ensemble", "Found", "FoundFilter", "Quality", "Skill", "Sweep", "Trial", "Tuned",
+    "autofit", "ensemble", "finetune", "sweep", "tune",
 ]  # fmt: skip

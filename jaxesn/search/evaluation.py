@@ -67,13 +67,15 @@ def free_run(model: Forecaster, states: Array, holdout: Holdout, steps: int) -> 
     return holdout.strays(model, values).any() & holdout.stationary, stalls & holdout.stationary
 
 
-def fit_ridges(setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 1.0) -> Forecaster:
+def fit_ridges(
+    setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 1.0, solver: str = "qr"
+) -> Forecaster:
     """A stack of models, one for each ridge."""
     reservoir, noise, carry, ridges = setting
     samples = samples.suited_to(reservoir)
 
     def solve(design: Design) -> Solved:
-        summary, last = accumulate(design, "qr")
+        summary, last = accumulate(design, solver)
         readouts = devices.map_over(lambda ridge: summary.solve(ridge), ridges)
         return readouts, last, jax.vmap(lambda readout: summary.residual(readout))(readouts)
 
@@ -84,7 +86,7 @@ def fit_ridges(setting: Setting, samples: Samples, key: PRNGKeyArray, dt: Any = 
         )  # fmt: skip
 
     readouts, _, residuals = solve_for_sites(
-        reservoir, samples.next_rows(carry, noise, key), solve, "qr"
+        reservoir, samples.next_rows(carry, noise, key), solve, solver
     )
     return jax.vmap(model)(readouts, ridges, residuals)
 
@@ -94,7 +96,11 @@ def pick(stack: Any, *index: Array | int) -> Any:
 
 
 def held_out(
-    setting: Setting, holdout: Holdout, key: PRNGKeyArray, limits: Array | None = None
+    setting: Setting,
+    holdout: Holdout,
+    key: PRNGKeyArray,
+    limits: Array | None = None,
+    solver: str = "qr",
 ) -> tuple[Forecaster, Array, Float[Array, "ridges starts horizon channels"]]:
     """The models by fold and ridge, the starting states by fold, and each ridge's forecasts."""
 
@@ -102,7 +108,7 @@ def held_out(
         def run(model: Forecaster) -> Array:
             return closed_loop(model.limited(limits), states, holdout.horizon, given)[0]
 
-        models = fit_ridges(setting, holdout.fold(mask), key)
+        models = fit_ridges(setting, holdout.fold(mask), key, solver=solver)
         states = listen(pick(models, 0), recent, None, None, False)
         return models, states, devices.map_over(run, models)
 

@@ -122,11 +122,13 @@ def sweep(
     step = as_setting(dt, "dt", dtype, above=True)
     result = _blank(reservoir, values, grid)
     fixed = {"ridge": ridge, "noise": noise, "increment": increment}
-    settings, places = _settings(reservoir, result, fixed)
+    with devices.on_host():
+        settings, places = _settings(reservoir, result, fixed)
 
     function: Callable[..., Array]
     data: Any
-    plan(reservoir, sum(map(len, items)), sites=targets is None)
+    least = min(setting.ridges.min() for setting in settings)
+    solver = plan(reservoir, sum(map(len, items)), "auto", least, sites=targets is None)
     lost = default_washout(items) if washout is None else as_count(washout, "washout", 0)
     # The objective is traced anew, as what it refers to may have changed.
     fresh = objective and functools.partial(_one_number, objective)
@@ -139,11 +141,11 @@ def sweep(
         samples = pairs.samples
     elif objective is None:
         holdout = Holdout.of(items, washout, horizon, known=known)
-        samples, function, data = holdout.samples, _held_out_scores, holdout
+        samples, function, data = holdout.samples, _held_out_scores, (holdout, solver)
     else:
         joined, position = join(items, lost)
         samples = prepare(joined, position, lost, standardize=True, gaps=may_have_gaps(joined))
-        function, data = _own_scores, (samples, items[-1], step, fresh)
+        function, data = _own_scores, (samples, items[-1], step, fresh, solver)
     among = devices.sharing()
     share = -(-len(settings) // max(len(among), 1))
     batch = min(devices.search_batch(len(samples.inputs), reservoir.width), share)
@@ -227,17 +229,18 @@ def _settings(
     return pad_to_common_width(settings) if "seed" in result.axes else settings, places
 
 
-def _held_out_scores(setting: Setting, holdout: Holdout, key: Array) -> Array:
-    forecasts = held_out(setting, holdout, key)[2]
+def _held_out_scores(setting: Setting, data: tuple[Holdout, str], key: Array) -> Array:
+    holdout, solver = data
+    forecasts = held_out(setting, holdout, key, solver=solver)[2]
     scores = jax.vmap(closed_loop_score, (0, None))(forecasts, holdout)
     return jnp.where(jnp.isfinite(forecasts).all(axis=(1, 2, 3)), scores, jnp.inf)
 
 
 def _own_scores(
-    setting: Setting, data: tuple[Samples, Array, Array, Objective], key: Array
+    setting: Setting, data: tuple[Samples, Array, Array, Objective, str], key: Array
 ) -> Array:
-    samples, last, dt, objective = data
-    models = fit_ridges(setting, samples, key, dt)
+    samples, last, dt, objective, solver = data
+    models = fit_ridges(setting, samples, key, dt, solver)
 
     def apart() -> Array:  # a gap is filled by each model's own prediction
         return devices.map_over(lambda m: listen(m, last, None, None, True), models)

@@ -15,7 +15,8 @@ from ..embedding import approximation, contraction, family, immersion
 from ..embedding.listener import observations
 from ..embedding.trust import agrees
 from ..maps import Map, orbit
-from ..search import Holdout, Quality
+from ..search import Quality
+from ..search.holdout import Holdout
 from ..series import as_series
 from ..systems import Observation, coordinates, delay_coordinates
 from ..training import Forecaster, synchronize

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
+from .. import devices
 from ..checks import as_count
 from ..maps import Map
 from ..systems import Observation
@@ -141,5 +142,6 @@ def verify(
     """
     require_forecaster(model)
     k = None if k is None else as_count(k, "k")
-    evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))
+    with devices.for_stepping(model, model.dimension):
+        evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))
     return Verification(tuple(judge(evidence)), evidence)

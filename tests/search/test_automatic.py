@@ -4,7 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn.search import Holdout, Setting, Trial, automatic, evaluate_all
+from jaxesn.search import Trial, automatic
+from jaxesn.search.evaluation import Setting, evaluate_all
+from jaxesn.search.holdout import Holdout
 
 pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn.search import Holdout
+from jaxesn.search.holdout import Holdout
 
 GRID = {"ridge": [1e-2, 1e-9, 1e-5], "seed": [3, 4], "input_scale": [[0.1] * 3, [0.2, 0.1, 0.4]]}
 

@@ -1,5 +1,3 @@
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -68,17 +66,3 @@ def test_new_values_compile_nothing(lorenz, compilations):
         run(1, np.float32(0.2), 1, 1, 50)
     assert first
     assert second == []
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("solver", ["qr", "normal"])
-def test_accelerator_programs_stay_off_the_host_and_at_full_precision(lorenz, platform, solver):
-    with jax.enable_x64(False):
-        settings = {**SETTINGS, "ridge": 1e-3, "noise": 1e-3}
-        loss = jax.jit(jax.value_and_grad(lambda s, x: pipeline(s, x, "dense", solver=solver)))
-        traced = loss.trace(settings, lorenz[:720].astype(np.float32))
-        program = traced.lower(lowering_platforms=(platform,)).as_text()
-    products = re.findall(r"stablehlo\.dot_general.*", program)
-    assert "callback" not in program
-    assert products
-    assert all("HIGHEST, HIGHEST" in product for product in products)

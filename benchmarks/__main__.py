@@ -1,0 +1,81 @@
+"""Run the benchmarks, and write their tables into docs/benchmarks.md.
+
+Each section's result is kept in a folder, so a stopped run goes on where it was; empty the folder
+to measure afresh. With no names, all sections run but those that need a GPU.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+SECTIONS = {
+    "speed": "speed",
+    "features": "features",
+    "sweeps": "sweeps",
+    "exponents": "exponents",
+    "boxes": "boxes",
+    "calls": "calls",
+    "commands": "commands",
+    "memory": "memory",
+    "lorenz": "lorenz",
+    "lorenz-large": "lorenz --size 1000 --seen xyz",
+    "lorenz-exponents": "lorenz --seen x --aim exponents --parameters all",
+    "contest": "contest",
+    "laser": "laser",
+    "competition": "laser --competition --keys 10",
+    "intervals": "intervals",
+    "strategies": "strategies",
+    "tasks": "tasks",
+    "spatial": "spatial",
+}
+ON_A_GPU = {
+    "gpu-speed": "speed --peers ORC --sizes 300 2000",
+    "gpu-sweeps": "sweeps --peers ORC --settings 125 --many 0",
+}
+
+
+def run(sections, results):
+    results.mkdir(parents=True, exist_ok=True)
+    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
+    for name in sections:
+        if not (path := results / f"{name}.md").exists():
+            module, *options = (SECTIONS | ON_A_GPU)[name].split()
+            draft = path.with_suffix(".draft")
+            command = [sys.executable, "-m", f"benchmarks.{module}", *options, "--out", draft]
+            subprocess.run(command, check=True, env=environment)
+            draft.replace(path)
+        write(name, path.read_text("utf-8"))
+
+
+def write(name, tables):
+    block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page, found = block.subn(lambda _: f"{tables}\n", PAGE.read_text("utf-8"))
+    if found != 1:
+        sys.exit(f"{PAGE} must hold one block marked <!-- {name} -->.")
+    PAGE.write_text(page, "utf-8")
+
+
+def main():
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("sections", nargs="*", help=", ".join(SECTIONS | ON_A_GPU))
+    options.add_argument("--gpu", action="store_true", help="the GPU's tests and sections")
+    options.add_argument("--results", type=Path, default=Path("benchmark-results"))
+    arguments = options.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS | ON_A_GPU):
+        options.error(f"there is no section {unknown.pop()}")
+    if arguments.gpu:
+        has_one = (
+            "import jax, sys; sys.exit(jax.default_backend() != 'gpu' and 'JAX finds no GPU.')"
+        )
+        for command in (["-c", has_one], ["-m", "pytest", "-q", "tests/test_gpu.py"]):
+            if code := subprocess.run([sys.executable, *command]).returncode:
+                sys.exit(code)
+    run(arguments.sections or (ON_A_GPU if arguments.gpu else SECTIONS), arguments.results)
+
+
+if __name__ == "__main__":
+    main()
