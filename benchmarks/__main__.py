@@ -53,8 +53,8 @@ def run(sections, results):
 
 def write(name, tables):
     block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = block.subn(lambda _: f"{tables}\n", PAGE.read_text("utf-8"))
-    if found != 1:
+    page, found = block.subn(lambda _: f"{tables}\n", PAGE.read_text("utf-8"), count=1)
+    if not found:
         sys.exit(f"{PAGE} must hold one block marked <!-- {name} -->.")
     PAGE.write_text(page, "utf-8")
 

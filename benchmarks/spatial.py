@@ -6,6 +6,7 @@ import numpy as np
 import jaxesn as jx
 from jaxesn.search.evaluation import closed_loop_score
 from jaxesn.search.holdout import Holdout
+from jaxesn.training.forecasting import closed_loop
 
 from .common import Report, machine, parser, side_by_side
 
@@ -41,15 +42,18 @@ def whole_ring(training, seed, trials):
 
     def score(model, _):
         values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
-        return closed_loop_score(values, holdout)
+        return jax.numpy.where((abs(values) < 10).all(), closed_loop_score(values, holdout), np.inf)
 
     grid = {
-        "noise": best.noise * np.logspace(-1.5, 0.5, 5),
+        "input_scale": best.input_scale[0] * np.array([0.5, 1, 2]),
+        "noise": best.noise * np.array([0.1, 0.3, 1]),
         "ridge": best.ridge * np.logspace(-4, 2, 4),
     }
     head, how = copies(training[: len(holdout.samples.inputs)]), how | {"increment": best.increment}
     swept = jx.sweep(found.model.reservoir, head, grid, objective=score, **how)
-    yield "With copies", *jx.refit(found.model.limited(None), copies(training), **swept.best)
+    chosen = swept.best
+    reservoir = found.model.reservoir.replace(input_scale=chosen.pop("input_scale"))
+    yield "With copies", *jx.refit(found.model.limited(None), copies(training), reservoir, **chosen)
 
 
 def in_groups(training, seed, trials):
@@ -63,16 +67,16 @@ def test(model, state, series, exponent):
     starts = TRAINING + 300 * np.arange(1, STARTS + 1)
     states = jx.synchronize(model, np.stack([series[k - 300 : k] for k in starts]))
     truth = np.stack([series[k : k + AHEAD] for k in starts])
-    values = jx.forecast(model, states, AHEAD)[0]
+    values = closed_loop(model, states, AHEAD)[0]  # one that diverges is scored, not refused
     times = jx.valid_time(values, truth, scale=model.spread, dt=DT, exponent=exponent)
-    peak = np.abs(jx.forecast(model, state, 10_000)[0]).max() / np.abs(series).max()
+    peak = np.abs(closed_loop(model, state, 10_000)[0]).max() / np.abs(series).max()
     return float(np.median(times)), float(peak)
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--keys", type=int, default=3)
-    options.add_argument("--trials", type=int, default=96)
+    options.add_argument("--trials", type=int, default=72)
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())

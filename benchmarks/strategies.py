@@ -96,7 +96,7 @@ def gradients(search, steps=8):
 def main():
     options = parser(__doc__)
     options.add_argument("--seconds", type=float, default=6)
-    options.add_argument("--flows", nargs="*", default=["lorenz", "rucklidge"], choices=flows.FLOWS)
+    options.add_argument("--flows", nargs="*", default=["lorenz"], choices=flows.FLOWS)
     arguments = options.parse_args()
     methods, report = (random, mutation, cma_es, halving, gradients), Report(arguments.out)
     report.say(machine("cmaes"))

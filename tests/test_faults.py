@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
+from jaxesn.search import automatic, holdout
 
 KEY = jax.random.key(0)
 SMALL = {"size": 40, "trials": 24, "progress": False}
@@ -111,3 +112,11 @@ def test_ctrl_c_saves_the_best_so_far_and_a_new_process_repeats_a_key(tmp_path):
     assert_allclose(jx.forecast(model, state, 5)[0][:, 0], WAVE[500:505], atol=0.05)
     here = jx.ESN.random(30, key=jax.random.split(KEY, 3)[0])
     assert np.array_equal(model.reservoir.weights.values, here.weights.values)
+
+
+@pytest.mark.slow
+def test_a_level_that_the_dynamics_depend_on_is_not_taken_for_a_trend(monkeypatch, lorenz):
+    switch = np.where(np.arange(500) < 270, -3, 3) + WAVE[:500] + np.arange(500) / 2000
+    assert not holdout.trending([switch[:, None]]).any()
+    monkeypatch.setattr(automatic, "trending", lambda _: np.ones(3, bool))
+    assert isinstance(jx.autofit(lorenz[:1500], **SMALL).model.reservoir, jx.ESN)

@@ -141,14 +141,12 @@ def autofit(
     )
     if targets is not None:
         return search_filter(search, items, wanted, washout, trials, progress)
-    trend = trending(items) & ~np.isin(
-        range(len(holdout.low)), as_channels(known, len(holdout.low))
-    )
-    if trend.any() and reservoir is None and aim == "forecast":
-        search.draws = {n: Differenced.of(x, items, trend) for n, x in search.draws.items()}
-        aim = "trend"
     plan(search.draws[search.size], sum(map(len, items)))
     search.start(lambda some: evaluate_all(some, holdout, search.key), mean_period(items), aim)
+    trend = trending(items)
+    trend[as_channels(known, len(trend))] = False
+    if trend.any() and reservoir is None and aim == "forecast":
+        search.prefer_changes(lambda draw: Differenced.of(draw, items, trend))
 
     def refit(trial: Trial, data: list[np.ndarray] = items) -> tuple[Forecaster, Array]:
         return fit(

@@ -183,12 +183,13 @@ def mean_period(series: list[np.ndarray]) -> float:
 
 def trending(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
     """The channels whose mean rises, or falls, from each fifth of the longest series to the next,
-    by more in all than twice their spread within a fifth."""
+    by more in all than twice their spread within a fifth, and is still moving at the end."""
     parts = [
         np.ma.masked_invalid(x.astype(float)) for x in np.array_split(max(series, key=len), PARTS)
     ]
     steps = np.ma.diff([part.mean(axis=0) for part in parts], axis=0)
     steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    steady &= abs(steps[-1]) > 0.1 * abs(steps.sum(axis=0))
     spread = np.ma.mean([part.std(axis=0) for part in parts], axis=0)
     return np.ma.filled(steady & (abs(steps.sum(axis=0)) > 2 * spread), False)
 

@@ -61,6 +61,23 @@ class Search:
             Strategy(self.seed, scales, period, draw.dtype, aim),
         )
 
+    def prefer_changes(self, differenced: Callable[[Reservoir], Reservoir]) -> None:
+        """Search networks that are fed the data's changes, unless a first look shows plain ones to
+        be far better. What seems a trend may be a rare switch between parts of an attractor."""
+
+        def best(draw: Reservoir) -> float:
+            proposals = self.strategy.explore(draw.size, 2 * GENERATION)
+            outcomes = self.evaluate([proposal.setting(draw) for proposal in proposals])
+            return min(
+                p.scored(outcome).score for p, outcome in zip(proposals, outcomes, strict=True)
+            )
+
+        plain, self.strategy.differenced = best(pilot := self.draws[min(self.draws)]), True
+        if best(differenced(pilot)) < plain + max(1, abs(plain) / 10):
+            self.draws = {size: differenced(draw) for size, draw in self.draws.items()}
+        else:
+            self.strategy.differenced = False
+
     @property
     def ranked(self) -> list[Trial]:
         """The trials at the latest size, best first."""

@@ -112,7 +112,7 @@ class Strategy:
         self.step = np.array([0.3, 0.15, 0.15, 0.8, 1.0] + [0.15] * channels)
         lengths = [0.4, 0.6, 0.5, 4, 6, 2, 2] + [0.5] * (channels if channels <= _APART else 1)
         self.surrogate = Surrogate(np.array(lengths))
-        self.closed_loop, self.differenced = aim != "targets", aim == "trend"
+        self.closed_loop, self.differenced = aim != "targets", False
         if not self.closed_loop:  # noise only steadies a loop, and memory turns on the radius
             self.high[3], self.step[0] = self.low[3], 0.1
 
