@@ -21,18 +21,21 @@ def tasks(seed):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--seed", type=int, default=0)
+    options.add_argument("--keys", type=int, default=3)
     arguments = options.parse_args()
-    report, key = Report(arguments.out), jax.random.key(arguments.seed)
+    report = Report(arguments.out)
     report.say(machine())
-    report.table("Data", "Steps", "Covered", "In the first tenth", "In the last tenth")
-    for name, training, recent, truth in tasks(arguments.seed):
-        found = jx.autofit(training, key=key, trials=96, progress=False)
-        whole, _ = jx.ensemble(found.model, training, key=key)
-        band, _ = whole.forecast(whole.synchronize(recent), steps := truth.shape[1])
-        inside = np.asarray((band.lower <= truth) & (truth <= band.upper))
-        parts = inside, inside[:, : steps // 10], inside[:, -steps // 10 :]
-        report.row(name, steps, *(f"{part.mean():.1%}" for part in parts))
+    report.table("Data", "Key", "Steps", "Covered", "In the first tenth", "In the last tenth")
+    for seed in range(arguments.keys):
+        for name, training, recent, truth in tasks(seed):
+            found = jx.autofit(
+                training, key=(key := jax.random.key(seed)), trials=48, progress=False
+            )
+            whole, _ = jx.ensemble(found.model, training, key=key)
+            band, _ = whole.forecast(whole.synchronize(recent), steps := truth.shape[1])
+            inside = np.asarray((band.lower <= truth) & (truth <= band.upper))
+            parts = inside, inside[:, : steps // 10], inside[:, -steps // 10 :]
+            report.row(name, seed, steps, *(f"{part.mean():.1%}" for part in parts))
 
 
 if __name__ == "__main__":

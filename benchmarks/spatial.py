@@ -27,40 +27,44 @@ def local(points, seed):
 
 
 def copies(series):
-    """Shifts and reflections, each of which is a solution too."""
-    return [np.roll(x, k, axis=1) for x in (-series[:, ::-1], series) for k in (43, 29, 14, 0)]
+    """Shifts and reflections, each of which is a solution too. The series itself comes last."""
+    shifts = range(49, -1, -7)
+    return [np.roll(x, k, axis=1) for x in (-series[:, ::-1], series) for k in shifts]
+
+
+def steadied(found, training, expand, key):
+    """Fit to more data than were searched. Those need more noise, so that is swept again."""
+    holdout, best = Holdout.of([training], horizon=AHEAD * 2 // 3), found.best
+
+    def score(model, state):
+        model, states = model.limited(holdout.limits), jx.synchronize(model, holdout.recent)
+        pinned = model.pinned(jx.forecast(model, state, 5000)[0]).any()
+        return closed_loop_score(jx.forecast(model, states, holdout.horizon)[0], holdout) + pinned
+
+    grid = {
+        "noise": best.noise * np.array([3, 6, 12, 24]),
+        "ridge": best.ridge * np.array([1e-2, 1e2]),
+    }
+    head, how = expand(training[: len(holdout.samples.inputs)]), {"key": key, "progress": False}
+    swept = jx.sweep(
+        found.model.reservoir, head, grid, objective=score, increment=best.increment, **how
+    )
+    return jx.refit(found.model.limited(holdout.limits), expand(training), key=key, **swept.best)
 
 
 def whole_ring(training, seed, trials):
-    """One network, tuned as it is. Fitted to the copies too, it can bear less noise and ridge."""
-    esn = jx.ESN.random(2000, 64, key=jax.random.key(seed))
-    how = {"dt": DT, "key": jax.random.key(seed), "progress": False}
-    reservoir = jx.Augmented(esn, squares=True, with_inputs=True)
-    found = jx.autofit(training, reservoir=reservoir, trials=trials, **how)
+    key = jax.random.key(seed)
+    reservoir = jx.Augmented(jx.ESN.random(2000, 64, key=key), squares=True, with_inputs=True)
+    found = jx.autofit(training, reservoir=reservoir, dt=DT, key=key, trials=trials, progress=False)
     yield "One network", found.model, found.state
-    holdout, best = Holdout.of([training], horizon=AHEAD * 2 // 3), found.best
-
-    def score(model, _):
-        values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
-        return jax.numpy.where((abs(values) < 10).all(), closed_loop_score(values, holdout), np.inf)
-
-    grid = {
-        "input_scale": best.input_scale[0] * np.array([0.5, 1, 2]),
-        "noise": best.noise * np.array([0.1, 0.3, 1]),
-        "ridge": best.ridge * np.logspace(-4, 2, 4),
-    }
-    head, how = copies(training[: len(holdout.samples.inputs)]), how | {"increment": best.increment}
-    swept = jx.sweep(found.model.reservoir, head, grid, objective=score, **how)
-    chosen = swept.best
-    reservoir = found.model.reservoir.replace(input_scale=chosen.pop("input_scale"))
-    yield "With copies", *jx.refit(found.model.limited(None), copies(training), reservoir, **chosen)
+    yield "With copies", *steadied(found, training, copies, key)
 
 
 def in_groups(training, seed, trials):
-    """Tuned on the first 3,000 samples, and fitted to all."""
-    how = {"dt": DT, "key": jax.random.key(seed), "trials": trials, "progress": False}
-    found = jx.autofit(training[:3000], reservoir=local(training.shape[1], seed), **how)
-    yield "Local", *jx.refit(found.model.limited(None), training)
+    key, reservoir = jax.random.key(seed), local(training.shape[1], seed)
+    how = {"dt": DT, "key": key, "trials": trials * 2 // 3, "progress": False}
+    found = jx.autofit(training[:3000], reservoir=reservoir, **how)
+    yield "Local", *steadied(found, training, lambda series: series, key)
 
 
 def test(model, state, series, exponent):
@@ -69,8 +73,9 @@ def test(model, state, series, exponent):
     truth = np.stack([series[k : k + AHEAD] for k in starts])
     values = closed_loop(model, states, AHEAD)[0]  # one that diverges is scored, not refused
     times = jx.valid_time(values, truth, scale=model.spread, dt=DT, exponent=exponent)
-    peak = np.abs(closed_loop(model, state, 10_000)[0]).max() / np.abs(series).max()
-    return float(np.median(times)), float(peak)
+    run = closed_loop(model, state, 10_000)[0]
+    peak = np.abs(run).max() / np.abs(series).max()
+    return float(np.median(times)), float(peak), int(model.pinned(run).sum())
 
 
 def main():
@@ -80,7 +85,15 @@ def main():
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())
-    report.table("L", "Exponent", "Model", "Key", "Valid time", "Peak of 10,000 steps ÷ the data's")
+    report.table(
+        "L",
+        "Exponent",
+        "Model",
+        "Key",
+        "Valid time",
+        "Peak of 10,000 steps ÷ the data's",
+        "Of them on the limits",
+    )
     cases = (22, 64, whole_ring, arguments.keys), (200, 512, in_groups, 1)
     for length, points, method, keys in cases:
         system, series = field(length, points, 0)

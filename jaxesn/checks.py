@@ -1,5 +1,6 @@
 """Errors, and checks that look at a value only where it is concrete."""
 
+import contextlib
 import functools
 import math
 import numbers
@@ -39,6 +40,11 @@ class DivergenceWarning(UserWarning):
 def is_concrete(*trees: Any) -> bool:
     """Whether every leaf has a value now, rather than being traced by `jit`, `vmap` or `grad`."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def at_once(*trees: Any) -> contextlib.AbstractContextManager:
+    """Compute on concrete values now, even inside `jit`, so that the results are concrete too."""
+    return jax.core.eval_context() if is_concrete(trees) else contextlib.nullcontext()
 
 
 def default_float() -> np.dtype:

@@ -111,7 +111,9 @@ PROGRAMS = {
     "filter": lambda x: jx.predict(jx.fit(network(), x, x)[0], x),
     "lyapunov of a model": lambda x: [jx.lyapunov(*fitted(x), k, 12_000).exponents for k in (3, 8)],
     "lyapunov of a flow": lambda x: jx.lyapunov(jx.systems.limit_cycle(), x[0], 2, 2000).exponents,
-    "orbit": lambda x: jx.orbit(jx.systems.Flow(lambda p: -p, 0.1), x[0], 9),
+    "a flow of adaptive steps": lambda x: jx.lyapunov(
+        jx.systems.Flow(lambda p: -p, 0.1), x[0], 1, 9
+    ),
     "generators": lambda x: [
         jx.orbit(system, system.start * x[0, 0], 9)
         for system in (jx.systems.kuramoto_sivashinsky(), jx.systems.mackey_glass())
@@ -157,13 +159,13 @@ def test_programs_stay_off_the_host_and_at_full_precision(subtests):
         with subtests.test(name):
             traced = jax.jit(lambda x, f=program: eqx.filter(f(x), eqx.is_array)).trace(SERIES)
             text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-            assert not re.findall(r"\w*callback\w*|stablehlo\.(?:send|recv|outfeed)", text)
+            assert not re.findall(r"callback|stablehlo\.(?:send|recv|outfeed)", text)
             products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
-            assert products or name == "orbit"
+            assert products
             assert [product for product in products if "HIGHEST, HIGHEST" not in product] == []
 
 
 def test_a_tpu_refuses_float64(monkeypatch):
     monkeypatch.setattr(devices, "platform", lambda: "tpu")
-    with pytest.raises(jx.DataError, match="TPU has no float64"):
+    with jax.enable_x64(True), pytest.raises(jx.DataError, match="TPU has no float64"):
         network()

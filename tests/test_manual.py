@@ -16,7 +16,12 @@ PAGES = [
     for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if "```python" in p.read_text("utf-8")
 ]
-SHORTER = {"autofit": {"trials": 8}, "tune": {"steps": 2}, "finetune": {"steps": 2}}
+SHORTER = {
+    "autofit": {"trials": 8, "size": 100},
+    "verify": {"steps": 2000},
+    "tune": {"steps": 2},
+    "finetune": {"steps": 2},
+}
 
 
 @pytest.fixture

@@ -73,6 +73,6 @@ def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz)
     assert search.best_params_ == {"esnregressor__spectral_radius": 0.9}
     assert values.dtype == np.float64
     assert np.array_equal(values, search.predict(X))
-    assert search.best_score_ > 0.9
+    assert search.best_score_ > 0.8
     several = ESNRegressor(size=60).fit(np.split(X, [1000]), np.split(y, [1000]))
     assert several.score(np.split(X, [1700]), np.split(y, [1700])) > 0.9

@@ -118,7 +118,13 @@ class ModelSpectrum(Spectrum):
             series = (run + blur * np.random.default_rng(0).normal(size=run.shape)).astype(
                 run.dtype
             )
-        return trust(model, series, len(self.exponents))
+        found = trust(model, series, len(self.exponents))
+        if self.series is not None:
+            return found
+        # Its own run teaches the siblings its own errors, which most affect what is not observed.
+        rates = found.exponents
+        unseen = (np.arange(len(rates)) >= model.channels) & (rates < -abs(rates[0]))
+        return dataclasses.replace(found, doubt=np.where(unseen, 4, 1) * found.doubt)
 
     @property
     def trusted(self) -> Bool[np.ndarray, " k"]:

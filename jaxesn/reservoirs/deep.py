@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from ..checks import DataError, as_count
+from ..checks import DataError, as_count, at_once
 from .base import Reservoir, Resets, roll
 from .esn import ESN
 
@@ -48,8 +48,9 @@ class Deep(Reservoir):
         A layer above one of n units has an input scale of `link_scale` / √n.
         """
         sizes = [as_count(size, "Each size") for size in sizes]
-        keys, layers = jax.random.split(key, max(len(sizes), 1)), []
-        for size, own in zip(sizes, keys, strict=False):
+        with at_once(key):
+            keys, layers = [jax.random.fold_in(key, k) for k in range(len(sizes))], []
+        for size, own in zip(sizes, keys, strict=True):
             layers.append(ESN.random(size, inputs, key=own, **settings))
             inputs, settings = size, settings | {"input_scale": link_scale / size**0.5}
         return cls(tuple(layers))

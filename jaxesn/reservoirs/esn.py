@@ -1,6 +1,5 @@
 """The leaky echo state network."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from ..checks import (
     as_dtype,
     as_float,
     as_setting,
+    at_once,
     is_concrete,
     require_choice,
     require_finite,
@@ -116,8 +116,7 @@ class ESN(Reservoir):
         require_room(4 * rows * size, dtype, f"Drawing {size:,} units", "Use fewer, or a sparse A")
         if not hasattr(key, "dtype"):
             raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
-        # A concrete key is drawn from at once, even inside `jit`, to keep the host out of it.
-        with jax.core.eval_context() if is_concrete(key) else contextlib.nullcontext():
+        with at_once(key):  # which keeps the host's measure of the radius out of a program
             weights, rest = draw(key, size, inputs + 1, degree, topology, distribution, dtype)
         one, ones = np.ones((), dtype), np.ones(inputs, dtype)
         recipe = (topology, distribution, degree)

@@ -127,9 +127,9 @@ class Search:
         pilot = min(self.draws) if total > full else size
         # Time is shared unlike trials, since one at full size costs many of the pilot's.
         stages = [(pilot, total - full, seconds / 2 if full else seconds), (size, total, seconds)]
-        count = min(max(total - full, 1), max(GENERATION, (total - full) // 4))
+        count = min(max(total - full, 1), max(GENERATION, (total - full) // 4), 1024)
         opening = strategy.explore(pilot, count)
-        stride = len(opening) if seconds == np.inf else GENERATION
+        stride = 8 * GENERATION if seconds == np.inf else GENERATION
         for k in range(0, len(opening), stride):
             if not tried or tried[-1].seconds < seconds / 3:
                 yield opening[k : k + stride]

@@ -73,10 +73,10 @@ def _integrate(
     """Only diffrax's bounded loops have derivatives in both modes, at ten times the cost."""
     import diffrax
 
-    term, zero = diffrax.ODETerm(lambda _time, y, _args: rate(y)), jnp.zeros_like(dt)
+    zero = jnp.zeros_like(dt)
     solver = diffrax.Dopri8(scan_kind="bounded" if differentiable else "lax")
     if substeps is not None:
-        h = dt / substeps
+        term, h = diffrax.ODETerm(lambda _time, y, _args: rate(y)), dt / substeps
 
         def substep(y: Array, _: None) -> tuple[Array, None]:
             state = solver.init(term, zero, h, y, None)
@@ -86,8 +86,9 @@ def _integrate(
     tolerance = 16 * float(jnp.finfo(x.dtype).eps)
     size = jnp.maximum(jnp.abs(x).max(), dt * jnp.abs(rate(x)).max())
     floor = lax.stop_gradient(tolerance * jnp.where(size > 0, size, 1))
+    # Time runs from 0 to 1, since diffrax would check a traced interval by a call to the host.
     solution = diffrax.diffeqsolve(
-        term, solver, zero, dt, dt, x,
+        diffrax.ODETerm(lambda _time, y, _args: dt * rate(y)), solver, 0.0, 1.0, 1.0, x,
         stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=floor),
         adjoint=diffrax.DirectAdjoint() if differentiable else diffrax.ForwardMode(),
         max_steps=4095, throw=False,

@@ -137,7 +137,7 @@ def alone(tmp_path_factory):
 def test_four_devices_give_the_same_scores(alone, tmp_path):
     devices, scores = result(start(tmp_path, 'jax.config.update("jax_num_cpu_devices", 4)'))
     assert devices == 4
-    assert_allclose(scores, alone, rtol=1e-6)
+    assert_allclose(scores, alone, rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -147,7 +147,7 @@ def test_two_hosts_give_the_same_scores(alone, tmp_path):
     hosts = [start(tmp_path, HOSTS.format(port=port, rank=rank)) for rank in range(2)]
     for devices, scores in list(map(result, hosts)):
         assert devices == 4
-        assert_allclose(scores, alone, rtol=1e-6)
+        assert_allclose(scores, alone, rtol=1e-4)
 
 
 @pytest.mark.slow

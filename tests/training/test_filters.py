@@ -53,7 +53,7 @@ def test_gradients_pass_through_a_filter(esn):
         model, _ = jx.fit(esn.replace(leak=leak), INPUTS[:300], TARGETS[:300], ridge=1e-2)
         return jx.nmse(jx.predict(model, INPUTS)[0][300:], TARGETS[300:])
 
-    assert jax.grad(loss)(0.7) == pytest.approx((loss(0.70001) - loss(0.69999)) / 2e-5, rel=1e-4)
+    assert_allclose(jax.grad(loss)(0.7), (loss(0.70001) - loss(0.69999)) / 2e-5, rtol=1e-4)
 
 
 def test_a_sweep_scores_by_cross_validation(esn):
