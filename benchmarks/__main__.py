@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
 SECTIONS = {
     "speed": "speed",
     "features": "features",
@@ -40,13 +41,12 @@ ON_A_GPU = {
 
 def run(sections, results):
     results.mkdir(parents=True, exist_ok=True)
-    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
     for name in sections:
         if not (path := results / f"{name}.md").exists():
             module, *options = (SECTIONS | ON_A_GPU)[name].split()
             draft = path.with_suffix(".draft")
             command = [sys.executable, "-m", f"benchmarks.{module}", *options, "--out", draft]
-            subprocess.run(command, check=True, env=environment)
+            subprocess.run(command, check=True, env=ENVIRONMENT)
             draft.replace(path)
         write(name, path.read_text("utf-8"))
 
@@ -71,8 +71,8 @@ def main():
         has_one = (
             "import jax, sys; sys.exit(jax.default_backend() != 'gpu' and 'JAX finds no GPU.')"
         )
-        for command in (["-c", has_one], ["-m", "pytest", "-q", "tests/test_gpu.py"]):
-            if code := subprocess.run([sys.executable, *command]).returncode:
+        for command in (["-c", has_one], ["-m", "pytest", "-q", "-n", "4", "tests/test_gpu.py"]):
+            if code := subprocess.run([sys.executable, *command], env=ENVIRONMENT).returncode:
                 sys.exit(code)
     run(arguments.sections or (ON_A_GPU if arguments.gpu else SECTIONS), arguments.results)
 

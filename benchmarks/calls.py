@@ -19,7 +19,7 @@ from jaxesn.sklearn import ESNClassifier, ESNRegressor
 
 from .common import Report, machine, once, parser, side_by_side
 
-SIZES = {"small": (70, 2500), "large": (650, 12_000)}
+SIZES = {"small": (70, 2500), "large": (550, 9000)}
 KEY, QUIET = jax.random.key(0), {"progress": False}
 
 
@@ -89,10 +89,11 @@ def main():
         for dtype in (np.float64, np.float32):
             with jax.enable_x64(dtype == np.float64), tempfile.TemporaryDirectory() as folder:
                 steps, qr = floors(size, length, dtype)
-                for name, (call, passes, qrs) in calls(size, length, Path(folder)).items():
+                chosen = calls(size, length, Path(folder))
+                jax.clear_caches()
+                for name, (call, passes, qrs) in chosen.items():
                     if arguments.only and name.split()[0].strip(",") not in arguments.only:
                         continue
-                    jax.clear_caches()
                     first, warm = once(call)[0], once(call)[0]
                     warm = min(warm, *(once(call)[0] for _ in range(3))) if warm < 0.2 else warm
                     ratio = f" ({warm / (passes * steps + qrs * qr):.1f}×)" if passes else ""

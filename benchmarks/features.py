@@ -238,7 +238,8 @@ def kuramoto_sivashinsky(points):
 
 def mackey_glass(steps):
     system = jx.systems.mackey_glass()
-    others = {"ReservoirPy": lambda: datasets.mackey_glass(steps)}
+    random = np.random.default_rng()  # a new start each time, as above
+    others = {"ReservoirPy": lambda: datasets.mackey_glass(steps, x0=random.uniform(1, 1.3))}
     return lambda: jx.orbit(system, system.start, steps), {}, others
 
 

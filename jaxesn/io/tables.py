@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..checks import DataError, as_setting
+from ..series import TIME_NAME
 from . import formats
-from .timeline import Timeline, find_time, locate
+from .timeline import Timeline, find_time, is_calendar, locate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,9 @@ def _table(frame: "pd.DataFrame", columns: Sequence[str] | None, dt: float | Non
     spare = {
         k: x if filled.all() else x[filled] for k, x in enumerate(every) if k not in (chosen or ())
     }
-    times, time = find_time(spare) if len(every) > 1 else ([], None)
+    times, time = (
+        find_time(spare) if len(every) > 1 or TIME_NAME.fullmatch(names[0]) else ([], None)
+    )
     numeric = [k for k, c in enumerate(every) if c.dtype.kind in "iuf" and c.notna().any()]
     chosen = [k for k in numeric if k not in times] if chosen is None else chosen
     if not chosen:
@@ -109,7 +112,11 @@ def _table(frame: "pd.DataFrame", columns: Sequence[str] | None, dt: float | Non
                 f"Line {np.isinf(every[k]).idxmax()} of column {names[k]!r} is infinite."
             )
     values, channels = frame.iloc[:, chosen].to_numpy(float), tuple(names[k] for k in chosen)
-    used = {*chosen, *(times if dt is None else ())}
+    counters = [k for k in times if k in numeric and names[k] and time.name not in (names[k], "")]
+    used = {
+        *chosen,
+        *(k for k in times if dt is None and (k not in counters or is_calendar(names[k]))),
+    }
     ignored = tuple(names[k] for k, x in enumerate(every) if k not in used and x.notna().any())
     if dt is not None or time is None:
         values = values[filled] if times else values  # a row with no time either is only layout

@@ -17,7 +17,7 @@ _BLANKS = " "
 _LAYOUTS = [(s, d) for s in (",", ";", "\t", "|", _BLANKS) for d in ".,"]
 _SAMPLE = 500
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-"}
-_DATE = re.compile(
+DATE = re.compile(
     r"(\d{4}[-/]\d\d?|\d{1,4}[-/. ]+(\d\d?|[a-z]{3,9})[-/. ]+\d{1,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
     r"([ t]+\d\d?:\d\d[\d:.]*( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?)?|\d\d?:\d\d[\d:.]*",
     re.IGNORECASE,
@@ -47,8 +47,14 @@ def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
 
     text = text.lstrip("\ufeff").replace("−", "-")
     text = re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
-    lines = itertools.islice(re.finditer(r"(?m)^.*$", text), _SAMPLE)
-    reading = _choose([line.group() for line in lines], separator)
+    head = _head(text)
+    for marks, ends in (("\xa0\u202f\u2009'’", r"[\s,;|]"), (" ", r"[;\t|]")):
+        # Blanks group thousands only where something else parts the cells.
+        grouped = rf"(?:(?<={ends})|(?<={ends}-))\d{{1,3}}(?:[{marks}]\d{{3}})+(?![\d:])"
+        if re.search(grouped, "\n".join(head[len(head) // 2 :])):
+            text = re.sub(grouped, lambda found: re.sub(r"\D", "", found.group()), text)
+            head = _head(text)
+    reading = _choose(head, separator)
     width, mark = len(reading.kinds), reading.decimal
     try:
         frame = pd.read_csv(
@@ -66,6 +72,10 @@ def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
         raise DataError(f"Line {reading.start + 1} has more than {width} cells.")
     frame.index += reading.start + 1
     frame = _without_blank_lines(frame, text)
+    for k in (k for k, kind in enumerate(reading.kinds) if kind == "date"):
+        # Rows such as "Total" that follow the last date are a footer.
+        dated = frame[k].iloc[-20:].fillna("0").str.contains(r"\d").to_numpy()
+        frame = frame.iloc[: len(frame) - dated[::-1].argmax()]
     frame.columns = reading.header or [""] * width
     for k, kind in enumerate(reading.kinds):
         if kind in ("number", "gap") and frame.dtypes.iloc[k].kind not in "iuf":
@@ -73,12 +83,14 @@ def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
     return frame
 
 
+def _head(text: str) -> list[str]:
+    return [line.group() for line in itertools.islice(re.finditer(r"(?m)^.*$", text), _SAMPLE)]
+
+
 def _kind(cell: str, mark: str) -> str:
     if cell.lower() in _GAPS:
         return "gap"
-    return (
-        "number" if _NUMBER[mark].fullmatch(cell) else "date" if _DATE.fullmatch(cell) else "text"
-    )
+    return "number" if _NUMBER[mark].fullmatch(cell) else "date" if DATE.fullmatch(cell) else "text"
 
 
 def _cells(line: str, separator: str) -> list[str]:

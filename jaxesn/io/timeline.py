@@ -10,6 +10,7 @@ import numpy as np
 
 from ..checks import DataError
 from ..series import TIME_NAME
+from .text import DATE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +58,10 @@ class Timeline:
         return list(times.astype(str))
 
 
+def is_calendar(name: str) -> bool:
+    return name.casefold() in _CALENDAR
+
+
 def find_time(columns: dict[int, "pd.Series"]) -> tuple[list[int], Any]:
     """The places of the columns that tell the time or count rows, and the time itself if any."""
     import pandas as pd
@@ -87,7 +92,8 @@ def _is_time(column: "pd.Series", leading: bool) -> bool:
     """Whether a column is the time, by its contents and name. `leading` says it stands first."""
     name = str(column.name)
     if column.dtype.kind not in "iuf":
-        return _readings(column.dropna().iloc[:200]) != []
+        cells = column.dropna().iloc[:200]
+        return _dated(cells).mean() > 0.5 or _readings(cells) != []
     steps = np.diff(column.to_numpy(float))
     if TIME_NAME.match(name):
         return bool(leading or (steps >= 0).all() or (steps <= 0).all())
@@ -98,6 +104,10 @@ def _is_time(column: "pd.Series", leading: bool) -> bool:
     if name and named:
         return bool(leading or even.all())
     return leading and bool(even.mean() > 0.9 or _readings(column))
+
+
+def _dated(column: "pd.Series") -> "pd.Series":
+    return column.astype(str).str.strip().map(DATE.fullmatch).astype(bool)
 
 
 def _readings(column: "pd.Series") -> list["pd.Series"]:
@@ -154,7 +164,10 @@ def locate(column: "pd.Series") -> tuple[Timeline, np.ndarray]:
     readings = _readings(column)
     if not readings:
         if column.dtype.kind not in "iuf":
-            raise DataError(f"The dates in column {name!r} do not share one format.")
+            if not (dated := _dated(column)).all():
+                line = dated.idxmin()
+                raise DataError(f"Line {line} has {column[line]!r} where a date belongs.")
+            raise DataError(f"The dates in column {name!r} are not all valid in one format.")
         times = column.to_numpy(float)
         step, places = _grid(times, column)
         return Timeline(name, "number", float(times.max()), step), places

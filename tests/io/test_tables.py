@@ -110,6 +110,8 @@ def test_empty_cells_are_gaps(read):
         ("time,a\n0,1.5\n1,2\n1,3\n2,5\n", "Line 4: the time 1 is repeated"),
         ("time,a\n0,1.5\n1,2\n2.5,3\n3.5,5\n4.5,1\n", "Line 4.*even spacing"),
         ("1,5\n2,25\n0,5\n", "decimal comma"),
+        ("date,a\n2024-01-01,1\nn.d.,2\n2024-01-03,5\n2024-01-04,2\n", "Line 3 has 'n.d.'"),
+        ("date\n20240101\n20240102\n20240103\n", "no column of numbers besides the time"),
         ("a\n1\n2\n\n3\n4\n", "Line 4 is blank"),
         ("1.5,2.5,3.5,1\n4.5,2.5,1.5,1\n", "Transpose"),
     ],
@@ -245,3 +247,11 @@ def test_any_mix_of_habits_reads_the_same(
     table = read_table(path)
     assert np.array_equal(table.values, frame.iloc[:, 1:], equal_nan=True)
     assert (table.names, table.timeline.step) == (("débit", "b"), 0.25)
+
+
+@pytest.mark.parametrize("mark", [" ", "\xa0", "'"])
+def test_grouped_thousands_and_a_row_of_totals(read, mark):
+    rows = [f"2024-01-0{k};{k**2}{mark}250,5;-1{mark}000{mark}00{k % 3}" for k in range(1, 6)]
+    table = read("\n".join(["date;a;b", *rows, "Total;16252,5;-5000015"]).encode("utf-8-sig"))
+    assert table.values.tolist() == [[1000 * k**2 + 250.5, -(10**6) - k % 3] for k in range(1, 6)]
+    assert table.timeline.following(1) == ["2024-01-06"]
