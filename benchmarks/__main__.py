@@ -32,6 +32,7 @@ SECTIONS = {
     "strategies": "strategies",
     "tasks": "tasks",
     "spatial": "spatial",
+    "local": "local",
 }
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",

@@ -1,4 +1,4 @@
-"""The Kuramoto–Sivashinsky equation: a short ring by one network, a long one by local ones."""
+"""A short Kuramoto–Sivashinsky ring, forecast by one network."""
 
 import jax
 import numpy as np
@@ -8,10 +8,10 @@ from jaxesn.search.evaluation import closed_loop_score
 from jaxesn.search.holdout import Holdout
 from jaxesn.training.forecasting import closed_loop
 
-from .common import Report, machine, parser, side_by_side
+from .common import Report, machine, parser
 
-DT, SPAN, HALO, UNITS = 0.25, 16, 8, 500
-TRAINING, STARTS, AHEAD = 20_000, 20, 1500
+HEADER = "Valid time", "Peak of 10,000 steps ÷ the data's", "Of them on the limits"
+DT, TRAINING, STARTS, AHEAD = 0.25, 20_000, 20, 1500
 
 
 def field(length, points, seed, samples=TRAINING + STARTS * 300 + AHEAD):
@@ -21,9 +21,8 @@ def field(length, points, seed, samples=TRAINING + STARTS * 300 + AHEAD):
     )
 
 
-def local(points, seed):
-    esn = jx.ESN.random(UNITS, SPAN + 2 * HALO, key=jax.random.key(seed))
-    return jx.Local(jx.Augmented(esn, squares=True), points // SPAN, HALO, shared=True)
+def exponent_of(system, series):
+    return float(jx.lyapunov(system, series[-1], 1, 10**7 // series.shape[1]).exponents[0])
 
 
 def copies(series):
@@ -32,7 +31,7 @@ def copies(series):
     return [np.roll(x, k, axis=1) for x in (-series[:, ::-1], series) for k in shifts]
 
 
-def steadied(found, training, expand, key):
+def steadied(found, training, key):
     """Fit to more data than were searched. Those need more noise, so that is swept again."""
     holdout, best = Holdout.of([training], horizon=AHEAD * 2 // 3), found.best
 
@@ -45,11 +44,11 @@ def steadied(found, training, expand, key):
         "noise": best.noise * np.array([3, 6, 12, 24]),
         "ridge": best.ridge * np.array([1e-2, 1e2]),
     }
-    head, how = expand(training[: len(holdout.samples.inputs)]), {"key": key, "progress": False}
+    head, how = copies(training[: len(holdout.samples.inputs)]), {"key": key, "progress": False}
     swept = jx.sweep(
         found.model.reservoir, head, grid, objective=score, increment=best.increment, **how
     )
-    return jx.refit(found.model.limited(holdout.limits), expand(training), key=key, **swept.best)
+    return jx.refit(found.model.limited(holdout.limits), copies(training), key=key, **swept.best)
 
 
 def whole_ring(training, seed, trials):
@@ -57,14 +56,7 @@ def whole_ring(training, seed, trials):
     reservoir = jx.Augmented(jx.ESN.random(2000, 64, key=key), squares=True, with_inputs=True)
     found = jx.autofit(training, reservoir=reservoir, dt=DT, key=key, trials=trials, progress=False)
     yield "One network", found.model, found.state
-    yield "With copies", *steadied(found, training, copies, key)
-
-
-def in_groups(training, seed, trials):
-    key, reservoir = jax.random.key(seed), local(training.shape[1], seed)
-    how = {"dt": DT, "key": key, "trials": trials * 2 // 3, "progress": False}
-    found = jx.autofit(training[:3000], reservoir=reservoir, **how)
-    yield "Local", *steadied(found, training, lambda series: series, key)
+    yield "With copies", *steadied(found, training, key)
 
 
 def test(model, state, series, exponent):
@@ -85,35 +77,12 @@ def main():
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())
-    report.table(
-        "L",
-        "Exponent",
-        "Model",
-        "Key",
-        "Valid time",
-        "Peak of 10,000 steps ÷ the data's",
-        "Of them on the limits",
-    )
-    cases = (22, 64, whole_ring, arguments.keys), (200, 512, in_groups, 1)
-    for length, points, method, keys in cases:
-        system, series = field(length, points, 0)
-        exponent = float(jx.lyapunov(system, series[-1], 1, 10**7 // points).exponents[0])
-        for seed in range(keys):
-            series = field(length, points, seed)[1]
-            for name, *fitted in method(series[:TRAINING], seed, arguments.trials):
-                report.row(length, exponent, name, seed, *test(*fitted, series, exponent))
-
-    report.table("L", "Fit of 5,000 samples, s", "Forecast, µs a step")
-    for length in (100, 200, 400):
-        series, reservoir = (
-            field(length, 256 * length // 100, 0, 5000)[1],
-            local(256 * length // 100, 0),
-        )
-        fit = lambda: jx.fit(reservoir, series, ridge=1e-3, noise=1e-2)  # noqa: B023, E731
-        fitted = fit()
-        calls = {"fit": fit, "forecast": lambda: jx.forecast(*fitted, 1000)}  # noqa: B023
-        times = side_by_side(calls, 2)
-        report.row(length, times["fit"], times["forecast"] * 1000)
+    exponent = exponent_of(*field(22, 64, 0))
+    report.table("L", "Exponent", "Model", "Key", *HEADER)
+    for seed in range(arguments.keys):
+        series = field(22, 64, seed)[1]
+        for name, *fitted in whole_ring(series[:TRAINING], seed, arguments.trials):
+            report.row(22, exponent, name, seed, *test(*fitted, series, exponent))
 
 
 if __name__ == "__main__":

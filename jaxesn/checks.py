@@ -87,7 +87,7 @@ def as_array(value: Any, name: str) -> Any:
     elif not isinstance(value, jax.Array):
         try:
             source, value = value, np.asarray(value)
-            if value.dtype.kind == "O" and hasattr(source, "to_numpy"):  # pandas has its own NaN
+            if value.dtype.kind == "O" and hasattr(source, "isna"):  # pandas has its own NaN
                 value = source.to_numpy(object, na_value=np.nan)
             if value.dtype.kind in "OSU":
                 value = value.astype(float)

@@ -26,9 +26,9 @@ from .reservoirs.base import Resets, roll
 from .series import as_series, may_have_gaps, padded_length, unpadded
 from .training import Filter, Forecaster
 from .training.design import in_chunks
-from .training.filters import require_missing_together
 from .training.fitting import default_washout
 from .training.forecaster import Scaling
+from .training.pairs import require_missing_together
 from .training.samples import join, prepare
 
 __all__ = ["Learner", "force", "lms", "rls"]

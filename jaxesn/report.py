@@ -32,7 +32,8 @@ td, th {{ padding: .3rem .8rem .3rem 0; border-bottom: 1px solid #ddd; vertical-
 img {{ width: 100%; margin-top: 2rem }}
 </style>
 <h1>{title}</h1>
-<p>{samples:,} samples of {names}, dt {dt:g}. Times and rates are in the units of dt.</p>
+<p>{samples:,} samples of {names}, dt {dt:g}. Times and rates are in the unit in which dt is given:
+days for dates, or months for monthly data. The plots show the first channel.</p>
 <div>{table}</div>
 <img alt="A forecast, the attractors, exponents, eigenvalues and persistence diagrams"
   src="data:image/png;base64,{image}">

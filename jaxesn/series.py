@@ -53,7 +53,16 @@ def as_series(
 
 
 def _require_no_time(frame: Any, name: str) -> None:
-    """A pandas frame's time column must not become a channel."""
+    """A pandas frame's time column must not become a channel, nor its dates be out of step."""
+    index: Any = getattr(frame, "index", None)
+    if hasattr(index, "asi8") and len(index) > 2:
+        steps = np.diff(index.asi8)
+        if (wrong := np.abs(steps / (abs(np.median(steps)) or 1) - 1) > 0.25).any():
+            raise DataError(
+                f"The times of {name} do not rise evenly at {index[wrong.argmax() + 1]}. "
+                "jaxesn.io.read_table(frame) sorts them and makes gaps of missing rows; "
+                "frame.to_numpy() takes the rows as they stand."
+            )
     for label, column in frame.items() if len(getattr(frame, "columns", ())) > 1 else ():
         named = TIME_NAME.match(str(label)) or label in ("t", "Unnamed: 0")
         if named and (column.is_monotonic_increasing or column.is_monotonic_decreasing):

@@ -9,21 +9,28 @@ import jax
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .checks import DataError, as_count, as_setting
 from .reservoirs import ESN, Augmented, Reservoir
 from .search import autofit
-from .search.supervised import best_ridge, search_classifier
+from .search.classifiers import search_classifier
+from .search.supervised import best_ridge
 from .series import as_series_list
 from .training import fit
 from .training.classification import Pooling, calibrate
-from .training.filters import as_targets
 from .training.fitting import default_washout
 from .training.forecaster import Scaling
 from .training.opening import Opening
+from .training.pairs import as_targets
 
 __all__ = ["ESNClassifier", "ESNRegressor"]
 
@@ -98,6 +105,12 @@ class _Estimator(BaseEstimator):
         return [self._opening.predict(model, item) for item in inputs]
 
 
+def _required(y: Any) -> Any:
+    if y is None:
+        raise DataError("fit requires y to be passed, but the target y is None.")
+    return y
+
+
 def _is_several(X: Any) -> bool:
     """Whether X holds sequences. Rows of equal length are one sequence, as scikit-learn has it."""
     if getattr(X, "ndim", None) == 3:
@@ -135,8 +148,7 @@ class ESNRegressor(RegressorMixin, _Estimator):
             if _is_several(X):
                 y = [np.asarray(item, self.dtype) for item in y]
             else:
-                y = [validate_data(self, y=y, multi_output=True, y_numeric=True, reset=False)]
-                y = [y[0].astype(self.dtype)]
+                y = [check_array(_required(y), dtype=self.dtype, ensure_2d=False, input_name="y")]
             self._fit_steps(inputs, as_targets(y, inputs))
             self._flat = y[0].ndim == 1
         return self
@@ -181,7 +193,7 @@ class ESNClassifier(ClassifierMixin, _Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         with self._precision():
             inputs, whole = self._sequences(X, reset=True), _is_several(X)
-            y = validate_data(self, y=y if y is None else column_or_1d(y, warn=True), reset=False)
+            assert_all_finite(y := column_or_1d(_required(y), warn=True), input_name="y")
             check_consistent_length(inputs if whole else inputs[0], y)
             check_classification_targets(y)
             classes, labels = np.unique(y, return_inverse=True)

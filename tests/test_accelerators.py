@@ -13,7 +13,7 @@ from jaxesn import capacity, devices, fractal
 from jaxesn.embedding import approximation, contraction, family, immersion
 from jaxesn.embedding.equilibria import _jacobian, _search
 from jaxesn.embedding.trust import _along
-from jaxesn.search import descent, evaluation, supervised, sweeps
+from jaxesn.search import descent, evaluation, finetuning, supervised, sweeps
 from jaxesn.search.holdout import Holdout
 from jaxesn.training import classification, pieces
 
@@ -44,7 +44,7 @@ def holdout():
 
 
 def pairs(x):
-    return jx.training.filters.Pairs.of([x], [x], 20)
+    return jx.training.pairs.Pairs.of([x], [x], 20)
 
 
 def theory(x):
@@ -55,12 +55,12 @@ def theory(x):
 
 
 def gradients(x):
-    task, box = descent._task(holdout(), True, 1.0, KEY), {"leak": jnp.array([0.1, 1])}
+    task, box = descent.task_for(holdout(), True, 1.0, KEY), {"leak": jnp.array([0.1, 1])}
     box = descent._Box(box, {"ridge": x[0, 0], "noise": x[0, 1]})
-    weights = descent._weights(network())
+    weights = finetuning._weights(network())
     return (
         descent._tune_slope({"leak": x[0, 0]}, box, network(), task._replace(exponent=x[0, 0])),
-        descent._finetune_slope(weights, fitted(x)[0], task, KEY),
+        finetuning._finetune_slope(weights, fitted(x)[0], task, KEY),
     )
 
 

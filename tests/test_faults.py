@@ -120,3 +120,38 @@ def test_a_level_that_the_dynamics_depend_on_is_not_taken_for_a_trend(monkeypatc
     assert not holdout.trending([switch[:, None]]).any()
     monkeypatch.setattr(automatic, "trending", lambda _: np.ones(3, bool))
     assert isinstance(jx.autofit(lorenz[:1500], **SMALL).model.reservoir, jx.ESN)
+
+
+def test_dated_rows_out_of_step_are_refused_and_a_table_is_a_series(esn, lorenz):
+    frame = pd.DataFrame(lorenz[:900], pd.date_range("2024-01-01", periods=900, freq="h"))
+    for faulty in (frame[::-1], frame.drop(index=frame.index[5:8])):
+        with pytest.raises(jx.DataError, match="do not rise evenly"):
+            jx.fit(esn, faulty)
+    assert jx.fit(esn, jx.io.read_table(faulty))[0].fitting.gaps == 9
+    with pytest.raises(jx.DataError, match="length 900 and the targets 899"):
+        jx.fit(esn, frame, frame[0][1:])
+
+
+@pytest.mark.slow
+def test_the_public_functions_in_float32(lorenz, tmp_path):
+    """Fitting, forecasting and autofit have their own tests in it, as has each reservoir."""
+    with jax.enable_x64(False):
+        x, quiet = lorenz[:3000].astype(np.float32), {"progress": False}
+        esn = jx.ESN.random(60, 3, key=KEY, spectral_radius=0.2, input_scale=0.3)
+        model, _ = jx.fit(esn, x, ridge=1e-6, noise=1e-3, dt=0.01, increment=True)
+        jx.save(tmp_path / "model.npz", *jx.ensemble(model, x, 3))
+        whole, states = jx.load(tmp_path / "model.npz")
+        tuned = jx.tune(esn, x, ridge=1e-3, steps=1, **quiet)
+        observer = jx.autofit(x, x[:, 0], size=30, trials=8, **quiet)
+        forecasts = [
+            whole.forecast(states, 5)[0].values,
+            jx.forecast(tuned.model, tuned.state, 5)[0],
+            jx.forecast(*jx.fit_pieces(esn, np.split(x, 2), ridge=1e-4), 5)[0],
+        ]
+        assert all(values.dtype == np.float32 for values in forecasts)
+        assert_allclose(forecasts, [lorenz[3000:3005]] * 3, atol=1)
+        assert jx.nmse(jx.predict(observer.model, x)[0][200:], x[200:, :1]) < 1e-4
+        assert not jx.sweep(esn, x, {"ridge": [1e-8, 1]}, **quiet).failed.any()
+        assert 10 < jx.capacity.memory(jx.ESN.random(30, key=KEY, bias_scale=0.1)).total <= 30
+        evidence = jx.verify(model, x, steps=20_000, k=2).evidence
+        assert_allclose(evidence.spectrum.exponents, [0.906, 0], atol=0.2)

@@ -2,6 +2,7 @@ import pickle
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
@@ -61,6 +62,17 @@ def test_the_leave_one_out_loss_is_that_of_real_refits(width):
     sharpness, loss = calibrate(scores, labels)
     assert found.loss == pytest.approx(loss)
     assert_allclose(found.weights, sharpness * Ridge(2.0).fit(features, np.eye(3)[labels]).coef_.T)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frame_keeps_its_names_without_a_warning(lorenz):
+    frame = pd.DataFrame(lorenz[:200, :2], columns=["x", "y"])
+    for kind, y in ((ESNRegressor, frame["x"]), (ESNClassifier, frame["x"] > 0)):
+        estimator = kind(size=30, ridge=1e-2).fit(frame, y)
+        assert (list(estimator.feature_names_in_), estimator.score(frame, y) > 0.8) == (
+            ["x", "y"],
+            True,
+        )
 
 
 def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz):

@@ -40,7 +40,8 @@ def fit(
     if members > 1:
         fitted = ensemble(found.model, table.values, members, key=key)
     save_for_table(out, *fitted, table=table)
-    print(f"{found}\nSaved {out}")
+    unit = "" if table.timeline.unit == "number" else f"\nA time unit is one {table.timeline.unit}."
+    print(f"{found}{unit}\nSaved {out}")
 
 
 def save_for_table(out: Path, model: Forecaster | Ensemble, state: Any, *, table: Table) -> None:
@@ -130,7 +131,10 @@ def read_for_model(data: str, sheet: str | None, model: Forecaster, metadata: di
     if len(table.values) < (washout := int(model.fitting.washout)):
         raise DataError(f"{data} has {len(table.values)} rows, and the model needs {washout}.")
     if not math.isclose(table.timeline.step, dt, rel_tol=0.01):
-        raise DataError(f"{data} has a time step of {table.timeline.step:g}, and the model {dt:g}.")
+        raise DataError(
+            f"{data} has a time step of {table.timeline.step:g}, and the model {dt:g}. "
+            "Resample the data, or fit the model with that dt."
+        )
     return table
 
 

@@ -67,7 +67,7 @@ def lyapunov_dimension(
 ) -> Float[Array, ""]:
     """The number of directions whose contraction uses up the input's entropy h.
 
-    With conditional exponents λ₁ ≥ λ₂ ≥ …, it is j + (h + λ₁ + … + λⱼ) / |λⱼ₊₁| for the largest j
+    With conditional exponents λ₁ ≥ λ₂ ≥ …, it is j + (h + λ₁ + … + λⱼ) / (−λⱼ₊₁) for the largest j
     that keeps the sum positive, and at most the number of units. It estimates the information
     dimension, and bounds it from above where states overlap. It passes through `grad` and `vmap`.
 

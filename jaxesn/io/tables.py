@@ -41,6 +41,9 @@ class Table:
     def gaps(self) -> int:
         return int(np.isnan(self.values).sum())
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.values, dtype, copy=copy)
+
     def __str__(self) -> str:
         timeline = self.timeline
         unit = "" if timeline.unit == "number" else f" {timeline.unit}{'s' * (timeline.step != 1)}"
@@ -112,7 +115,9 @@ def _table(frame: "pd.DataFrame", columns: Sequence[str] | None, dt: float | Non
                 f"Line {np.isinf(every[k]).idxmax()} of column {names[k]!r} is infinite."
             )
     values, channels = frame.iloc[:, chosen].to_numpy(float), tuple(names[k] for k in chosen)
-    counters = [k for k in times if k in numeric and names[k] and time.name not in (names[k], "")]
+    counters = [
+        k for k in times if k in numeric and getattr(time, "name", "") not in (names[k], "")
+    ]
     used = {
         *chosen,
         *(k for k in times if dt is None and (k not in counters or is_calendar(names[k]))),

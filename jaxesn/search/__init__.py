@@ -1,8 +1,9 @@
 """Choosing hyperparameters by closed-loop error on held-out data."""
 
 from .automatic import Found, autofit
-from .descent import Tuned, finetune, tune
+from .descent import Tuned, tune
 from .ensembles import Band, Ensemble, ensemble
+from .finetuning import finetune
 from .quality import Quality, Skill
 from .strategy import Trial
 from .supervised import FoundFilter

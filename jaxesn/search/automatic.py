@@ -13,7 +13,7 @@ from ..reservoirs import Differenced, Reservoir
 from ..series import as_channels, as_series_list
 from ..training import Forecaster, fit, synchronize
 from ..training.design import plan
-from ..training.filters import as_targets
+from ..training.pairs import as_targets
 from .certainty import most_certain
 from .evaluation import evaluate_all, free_run
 from .holdout import LONGEST, SHORTEST, Holdout, mean_period, trending

@@ -8,17 +8,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..analysis import growth_rates
 from ..checks import DataError, NumericalError, as_count, as_setting, require_choice, to_device
 from ..embedding import Listener
 from ..progress import bar
-from ..reservoirs import ESN, Reservoir, drive
-from ..reservoirs.wrapper import Wrapper
+from ..reservoirs import Reservoir, drive
 from ..series import as_series_list
-from ..training import Forecaster, fit, refit
+from ..training import Forecaster, fit
 from ..training.fitting import fit_samples
 from ..training.forecasting import closed_loop, listen
 from .evaluation import closed_loop_score, running_level
@@ -49,7 +47,7 @@ class Tuned:
     losses: Float[np.ndarray, " steps"] = dataclasses.field(repr=False)
 
 
-class _Task(NamedTuple):
+class Task(NamedTuple):
     holdout: Holdout
     carry: Array
     dt: Array
@@ -58,7 +56,9 @@ class _Task(NamedTuple):
     margin: Array | None = None
 
 
-def _losses(reservoir: Reservoir, ridge: Array, noise: Array, task: _Task) -> tuple[Array, tuple]:
+def task_losses(
+    reservoir: Reservoir, ridge: Array, noise: Array, task: Task
+) -> tuple[Array, tuple]:
     """What to descend, and beside it the held-out score without and with the extra terms."""
     holdout = task.holdout
     model, _ = fit_samples(reservoir, holdout.samples, ridge, noise, task.key, task.carry, task.dt)
@@ -88,7 +88,7 @@ def _exponent(model: Forecaster, holdout: Holdout) -> Array:
     return growth.mean() / model.dt
 
 
-def _descend(
+def descend(
     slope: Callable[[Any, int], tuple[Any, Any]], start: Any, steps: int, rate: float, show: bool
 ) -> tuple[Any, float, np.ndarray]:
     """Adam, with `slope(point, step)` giving a gradient and both scores. Ctrl-C keeps the best."""
@@ -156,8 +156,10 @@ def _apply(reservoir: Reservoir, values: dict[str, Any]) -> tuple[Reservoir, Any
 
 
 @eqx.filter_jit
-def _tune_slope(point: Any, box: _Box, reservoir: Reservoir, task: _Task) -> tuple[Any, Any]:
-    return jax.grad(lambda p: _losses(*_apply(reservoir, box.values(p)), task), has_aux=True)(point)
+def _tune_slope(point: Any, box: _Box, reservoir: Reservoir, task: Task) -> tuple[Any, Any]:
+    return jax.grad(lambda p: task_losses(*_apply(reservoir, box.values(p)), task), has_aux=True)(
+        point
+    )
 
 
 def tune(
@@ -212,11 +214,11 @@ def tune(
         if ends[name][0] >= ends[name][1]:
             raise DataError(f"The bounds of {name} must be (low, high), not {given}.")
     box = to_device(_Box(ends, {name: value for name, value in start.items() if name not in ends}))
-    task = _task(Holdout.of(items, washout, horizon), increment, dt, key)._replace(
+    task = task_for(Holdout.of(items, washout, horizon), increment, dt, key)._replace(
         exponent=None if exponent is None else as_setting(exponent, "exponent", dtype, low=-np.inf),
         margin=None if margin is None else as_setting(margin, "margin", dtype, high=1),
     )
-    point, loss, losses = _descend(
+    point, loss, losses = descend(
         lambda point, _: _tune_slope(point, box, reservoir, task),
         box.point(start), steps, learning_rate, progress,
     )  # fmt: skip
@@ -229,64 +231,7 @@ def tune(
     return Tuned(*fitted, {name: value.tolist() for name, value in values.items()}, loss, losses)
 
 
-def _task(holdout: Holdout, increment: bool, dt: Any, key: Any) -> _Task:
+def task_for(holdout: Holdout, increment: bool, dt: Any, key: Any) -> Task:
     dtype = holdout.truth.dtype
     carry, key = np.asarray(bool(increment), dtype), jax.random.key(0) if key is None else key
-    return to_device(_Task(holdout, carry, as_setting(dt, "dt", dtype, above=True), key))
-
-
-def _core(reservoir: Any) -> Any:
-    return _core(reservoir.reservoir) if isinstance(reservoir, Wrapper) else reservoir
-
-
-def _weights(reservoir: Reservoir) -> tuple[Array, ...]:
-    esn = _core(reservoir)
-    return esn.weights.values, esn.input_rows, esn.bias
-
-
-@eqx.filter_jit
-def _finetune_slope(point: Any, model: Forecaster, task: _Task, key: Array) -> tuple[Any, Any]:
-    def losses(point: Any, task: _Task) -> tuple[Array, tuple]:
-        network = eqx.tree_at(_weights, model.reservoir, point)
-        return _losses(network, model.fitting.ridge, model.fitting.noise, task)
-
-    practice = task._replace(holdout=task.holdout.practice(key))
-    gradient = jax.grad(losses, has_aux=True)(point, practice)[0]
-    # Entries that are zero are padding, or connections that the network does not have.
-    gradient = (jnp.where(point[0] == 0, 0, gradient[0]), *gradient[1:])
-    return gradient, losses(lax.stop_gradient(point), task)[1]
-
-
-def finetune(
-    model: Forecaster,
-    series: Any,
-    *,
-    steps: int = 60,
-    learning_rate: float = 0.01,
-    horizon: int | None = None,
-    key: PRNGKeyArray | None = None,
-    progress: bool = True,
-) -> Tuned:
-    """Descend on the entries of A, W_in and b, back through time and through the ridge solve.
-
-    Each step solves for the readout anew and forecasts from random starts in the data's first four
-    fifths. The last fifth only chooses the step to keep. Memory holds one chunk of states.
-    """
-    esn, how = _core(model.reservoir), model.fitting
-    if not isinstance(esn, ESN) or not (how.standardize and how.intercept):
-        raise DataError("finetune needs an ESN, fitted with standardize and intercept on.")
-    items = list(map(np.asarray, as_series_list(series, channels=esn.inputs, dtype=esn.dtype)))
-    holdout = Holdout.of(items, int(how.washout), horizon)
-    task = _task(holdout, model.carry is not None, model.dt, key)
-    point, loss, losses = _descend(
-        lambda point, step: _finetune_slope(point, model, task, jax.random.fold_in(task.key, step)),
-        _weights(esn), steps, learning_rate, progress,
-    )  # fmt: skip
-    network = dataclasses.replace(eqx.tree_at(_weights, esn, point), recipe=None)
-    if esn.spectral_radius is not None:  # the stored matrix keeps a radius of one
-        radius = network.weights.spectral_radius()
-        network = dataclasses.replace(network, weights=network.weights.divided_by(radius))
-        network = network.replace(spectral_radius=radius * esn.spectral_radius)
-    settings = jax.tree.map(lambda value: value.tolist(), network.hyperparameters)
-    whole = network if model.reservoir is esn else eqx.tree_at(_core, model.reservoir, network)
-    return Tuned(*refit(model, items, whole, key=task.key), settings, loss, losses)
+    return to_device(Task(holdout, carry, as_setting(dt, "dt", dtype, above=True), key))

@@ -32,9 +32,9 @@ class Outcome(NamedTuple):
     """Each ridge's score and, for the best of them, its forecasts and how a long free run went."""
 
     scores: Float[Array, " ridges"]
-    forecasts: Float[Array, "starts horizon channels"]
-    escapes: Bool[Array, ""]
-    stalls: Bool[Array, ""]
+    forecasts: Float[Array, "starts horizon channels"] = None
+    escapes: Bool[Array, ""] = False
+    stalls: Bool[Array, ""] = False
 
 
 def closed_loop_score(

@@ -1,11 +1,10 @@
-"""Choosing the settings of a filter or a classifier by cross-validation."""
+"""Choosing the settings of a filter by cross-validation."""
 
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,12 +14,11 @@ from .. import devices
 from ..batches import in_batches
 from ..checks import DataError, NumericalError
 from ..readouts import QR
-from ..reservoirs import ESN, Reservoir
+from ..reservoirs import Reservoir
 from ..training import Filter, fit
-from ..training.classification import Discriminant, Pooling, discriminants
 from ..training.design import Driven, plan
-from ..training.filters import Pairs
 from ..training.fitting import default_washout
+from ..training.pairs import Pairs
 from .evaluation import Outcome, Setting, pick
 from .holdout import LONGEST, PARTS, mean_period
 from .loop import Search
@@ -100,14 +98,10 @@ def cross_validate(setting: Setting, pairs: Pairs, key: PRNGKeyArray) -> Float[A
     return jnp.log(pairs.by_channel(errors)[0].mean(axis=0) + jnp.finfo(inputs.dtype).eps ** 2)
 
 
-def _outcome(scores: np.ndarray) -> Outcome:
-    return Outcome(scores, np.empty((0, 0, 0)), np.False_, np.False_)
-
-
 def scores_of(settings: Sequence[Setting], pairs: Pairs, key: PRNGKeyArray) -> Iterator[Outcome]:
     width, length = settings[0].reservoir.width, len(pairs.targets)
     batch = min(devices.search_batch(length, width), 8, len(settings))
-    return map(_outcome, in_batches(cross_validate, settings, pairs, key, batch=batch, width=width))
+    return map(Outcome, in_batches(cross_validate, settings, pairs, key, batch=batch, width=width))
 
 
 def best_ridge(reservoir: Reservoir, inputs: list[Any], targets: list[Any], washout: int) -> float:
@@ -139,36 +133,3 @@ def search_filter(
     model, state = fit(search.reservoir(best), inputs, targets, ridge=best.ridge, washout=washout)
     nmse = math.exp(best.score)
     return FoundFilter(model, state, best, tuple(search.tried), nmse, washout, search.interrupted)
-
-
-def search_classifier(
-    pooling: Pooling,
-    sequences: list[np.ndarray],
-    labels: np.ndarray,
-    ridge: float | None,
-    trials: int,
-    key: PRNGKeyArray,
-) -> tuple[Pooling, Discriminant]:
-    """The best by leave-one-out loss: of the ridges, unless one is given, and of so many `trials`
-    of other hyperparameters."""
-    ridges = np.logspace(-6, 3, 10) if ridge is None else np.array([ridge])
-
-    def solve(reservoir: Reservoir) -> tuple[Pooling, Discriminant]:
-        pooled = dataclasses.replace(pooling, reservoir=reservoir)
-        if not np.isfinite(features := pooled(sequences)).all():
-            raise NumericalError("The reservoir's state overflowed. Lower its spectral radius.")
-        return pooled, min(discriminants(features, labels, ridges), key=lambda found: found.loss)
-
-    def evaluate(settings: list[Setting]) -> Iterator[Outcome]:
-        for setting in settings:
-            yield _outcome(np.full(len(setting.ridges), np.log(solve(setting.reservoir)[1].loss)))
-
-    candidates = [solve(pooling.reservoir)]
-    if trials:
-        search = Search(pooling.reservoir, 0, 0, key, None)
-        search.may_square = isinstance(pooling.reservoir, ESN)
-        search.start(evaluate, max(map(len, sequences)), "targets")
-        with search.searched(trials, False):
-            pass
-        candidates.append(solve(search.reservoir(search.ranked[0])))
-    return jax.device_get(min(candidates, key=lambda pair: pair[1].loss))

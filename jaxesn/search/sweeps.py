@@ -19,9 +19,10 @@ from ..progress import bar
 from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
 from ..training.design import plan
-from ..training.filters import Pairs, as_targets, fit_pairs
+from ..training.filters import fit_pairs
 from ..training.fitting import default_washout
 from ..training.forecasting import listen
+from ..training.pairs import Pairs, as_targets
 from ..training.samples import Samples, join, prepare
 from ..weights import pad_to_common_width
 from .checkpoint import Checkpoint

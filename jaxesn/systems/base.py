@@ -1,6 +1,7 @@
 """What the systems with known equations share."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +31,13 @@ class System(Map):
 def as_tree(function: Callable) -> Callable:
     """The function as a pytree, so that what holds it passes through `jit` and `vmap`."""
     return function if isinstance(function, eqx.Module | Partial) else Partial(function)
+
+
+@functools.cache
+def with_count(function: Callable[..., Array], count: int) -> Callable[..., Array]:
+    """The function with a static first argument. It is the same object each time, so that a second
+    such system compiles nothing."""
+    return functools.partial(function, count)
 
 
 def as_start(start: Any) -> Array | None:

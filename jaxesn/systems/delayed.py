@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..checks import DataError, NumericalError, as_count, as_setting, default_float, to_device
 from ..linalg import matmul
+from .base import with_count
 from .iterated import Iterated
 
 _NODES = 8
@@ -45,13 +46,8 @@ def mackey_glass(
     values = powers(lag / h - times - ages.mean()) @ np.linalg.inv(powers(ages - ages.mean()))
     weights = gain * h / 2 * (shares * np.exp(-rate * h * (1 - times))) @ values
     numbers = [np.asarray(x, default_float()) for x in (weights, np.exp(-rate * h), exponent)]
-    rule = Partial(_stepper(substeps), *to_device(numbers))
+    rule = Partial(with_count(_follow, substeps), *to_device(numbers))
     return Iterated(rule, dt=dt, start=np.full(ages[-1] + 1, 1.2, default_float()))
-
-
-@functools.cache
-def _stepper(substeps: int) -> functools.partial:
-    return functools.partial(_follow, substeps)
 
 
 def _follow(substeps: int, weights: Array, decay: Array, power: Array, history: Array) -> Array:

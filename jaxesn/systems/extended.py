@@ -1,6 +1,5 @@
 """The Kuramoto–Sivashinsky equation."""
 
-import functools
 import math
 
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jaxtyping import Array
 
 from ..checks import DataError, as_count, as_setting, default_float, to_device
 from ..linalg import matmul
+from .base import with_count
 from .iterated import Iterated
 
 _DIRECT = 128  # points, up to which a matrix transforms quicker than an FFT
@@ -54,13 +54,8 @@ def kuramoto_sivashinsky(
     start = np.fft.irfft(
         np.fft.rfft(np.random.default_rng(0).normal(size=points)) * (k > 0) * (k < 1), points
     )
-    rule = Partial(_stepper(substeps), *to_device((factors, matrices)))
+    rule = Partial(with_count(_follow, substeps), *to_device((factors, matrices)))
     return Iterated(rule, dt=dt, start=start.astype(dtype))
-
-
-@functools.cache
-def _stepper(substeps: int) -> functools.partial:
-    return functools.partial(_follow, substeps)
 
 
 def _follow(substeps: int, factors: Array, matrices: tuple | None, u: Array) -> Array:

@@ -13,9 +13,10 @@ from ..readouts import regress
 from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
 from .design import plan, solve_for_sites
-from .filters import Pairs, as_targets, fit_pairs, predict
+from .filters import fit_pairs, predict
 from .forecaster import Forecaster
 from .forecasting import synchronize
+from .pairs import Pairs, as_targets
 from .samples import Samples, join, prepare
 
 

@@ -16,10 +16,11 @@ from ..readouts import SOLVERS, Ridge
 from ..reservoirs import Reservoir
 from ..series import as_series, center_and_spread
 from .design import Driven, Rows, plan
-from .filters import Filter, as_targets, require_missing_together
+from .filters import Filter
 from .fitting import require_solved
 from .forecaster import Scaling
 from .forecasting import synchronize
+from .pairs import as_targets, require_missing_together
 from .samples import Samples, prepare
 
 
