@@ -10,7 +10,8 @@ from jaxesn.training.forecasting import closed_loop
 from .common import Report, machine, parser, side_by_side
 from .spatial import DT, HEADER, TRAINING, exponent_of, field, test
 
-SPAN, HALO, UNITS, SAMPLES = 16, 8, 300, 6000
+MARGIN = 3  # the tuned noise is at the edge of stability, which a longer ring crosses sooner
+SPAN, HALO, UNITS, SAMPLES = 16, 8, 400, 6000
 
 
 def main():
@@ -26,7 +27,7 @@ def main():
 
     def fitted(series):
         longer = dataclasses.replace(found.model.reservoir, groups=series.shape[1] // SPAN)
-        return jx.refit(found.model.limited(None), series, longer)
+        return jx.refit(found.model.limited(None), series, longer, noise=MARGIN * found.best.noise)
 
     system, series = field(200, 512, 0)
     exponent = exponent_of(system, series)

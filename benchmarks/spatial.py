@@ -27,28 +27,28 @@ def exponent_of(system, series):
 
 def copies(series):
     """Shifts and reflections, each of which is a solution too. The series itself comes last."""
-    shifts = range(49, -1, -7)
-    return [np.roll(x, k, axis=1) for x in (-series[:, ::-1], series) for k in shifts]
+    return [np.roll(x, k, axis=1) for x in (-series[:, ::-1], series) for k in (43, 29, 14, 0)]
 
 
-def steadied(found, training, key):
-    """Fit to more data than were searched. Those need more noise, so that is swept again."""
+def with_copies(found, training, key):
+    """More data want other settings, so those that matter most are swept again."""
     holdout, best = Holdout.of([training], horizon=AHEAD * 2 // 3), found.best
 
-    def score(model, state):
-        model, states = model.limited(holdout.limits), jx.synchronize(model, holdout.recent)
-        pinned = model.pinned(jx.forecast(model, state, 5000)[0]).any()
-        return closed_loop_score(jx.forecast(model, states, holdout.horizon)[0], holdout) + pinned
+    def score(model, _):
+        states = jx.synchronize(model, holdout.recent)
+        values = jx.forecast(model.limited(holdout.limits), states, holdout.horizon)[0]
+        return closed_loop_score(values, holdout)
 
     grid = {
-        "noise": best.noise * np.array([3, 6, 12, 24]),
-        "ridge": best.ridge * np.array([1e-2, 1e2]),
+        "input_scale": best.input_scale[0] * np.array([0.5, 1, 2]),
+        "noise": best.noise * np.array([0.3, 1, 3, 10]),
+        "ridge": best.ridge * np.logspace(-4, 2, 4),
     }
-    head, how = copies(training[: len(holdout.samples.inputs)]), {"key": key, "progress": False}
-    swept = jx.sweep(
-        found.model.reservoir, head, grid, objective=score, increment=best.increment, **how
-    )
-    return jx.refit(found.model.limited(holdout.limits), copies(training), key=key, **swept.best)
+    how = {"objective": score, "increment": best.increment, "key": key, "progress": False}
+    head = copies(training[: len(holdout.samples.inputs)])
+    chosen = jx.sweep(found.model.reservoir, head, grid, **how).best
+    reservoir = found.model.reservoir.replace(input_scale=chosen.pop("input_scale"))
+    return jx.refit(found.model.limited(holdout.limits), copies(training), reservoir, **chosen)
 
 
 def whole_ring(training, seed, trials):
@@ -56,7 +56,7 @@ def whole_ring(training, seed, trials):
     reservoir = jx.Augmented(jx.ESN.random(2000, 64, key=key), squares=True, with_inputs=True)
     found = jx.autofit(training, reservoir=reservoir, dt=DT, key=key, trials=trials, progress=False)
     yield "One network", found.model, found.state
-    yield "With copies", *steadied(found, training, key)
+    yield "With copies", *with_copies(found, training, key)
 
 
 def test(model, state, series, exponent):

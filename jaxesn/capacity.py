@@ -22,7 +22,7 @@ from . import linalg
 from .checks import DataError, NumericalError, as_count, has_nonfinite
 from .limits import require_room
 from .reservoirs import Reservoir
-from .reservoirs.base import roll
+from .reservoirs.base import plain, roll
 
 __all__ = ["Capacity", "memory", "processing"]
 
@@ -153,15 +153,14 @@ def _run(
 ) -> tuple[Float[Array, "samples width"], Float[Array, "degree+1 lead+samples"]]:
     """An orthonormal basis of the centred features, and the Legendre polynomials of the inputs."""
     u = jax.random.uniform(key, (lead + samples,), reservoir.dtype, -1, 1)
-    ones = jnp.ones_like(u)
-    features = roll(reservoir, reservoir.initial_state(), u[:, None], weights=ones)[1][lead:]
+    features = roll(reservoir, reservoir.initial_state(), u[:, None], keep=plain)[1][lead:]
     features -= features.mean(axis=0, keepdims=True)
     # The floor keeps directions that hold only rounding from being blown up to unit length.
     square = jnp.zeros((reservoir.width,) * 2, u.dtype)
     triangle, limits = linalg.extend_triangle(square, features), jnp.finfo(u.dtype)
     floor = 100 * limits.eps * jnp.linalg.norm(triangle) / len(square) ** 0.5 + limits.tiny**0.25
     triangle = linalg.merge_triangles(triangle, floor * jnp.eye(len(square), dtype=u.dtype))
-    polynomials = [ones, u]
+    polynomials = [jnp.ones_like(u), u]
     for n in range(1, degree):
         polynomials.append(((2 * n + 1) * u * polynomials[-1] - n * polynomials[-2]) / (n + 1))
     basis = solve_triangular(triangle, features.T, trans="T").T

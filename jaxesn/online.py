@@ -22,7 +22,7 @@ from .checks import (
 from .limits import require_room
 from .readouts.recursive import LMS, RLS, Rule
 from .reservoirs import Reservoir
-from .reservoirs.base import Resets, roll
+from .reservoirs.base import Resets, plain, roll
 from .series import as_series, may_have_gaps, padded_length, unpadded
 from .training import Filter, Forecaster
 from .training.design import in_chunks
@@ -94,8 +94,7 @@ def _learn(
             inputs = jnp.where(padding[:, None], jnp.nan, inputs)
             state, features = lax.scan(step_or_wait, state, inputs)
         else:
-            ones = jnp.ones(len(inputs), state.dtype)
-            state, features = roll(reservoir, state, inputs, Resets(padding, state), weights=ones)
+            state, features = roll(reservoir, state, inputs, Resets(padding, state), keep=plain)
         skipped = padding | jnp.isnan(inputs).any(axis=1)
         rule, guesses = rule.update(features, jnp.where(skipped[:, None], jnp.nan, targets))
         return (rule, state), guesses

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import plot
 from .atomic import replacing
@@ -65,20 +65,29 @@ def figure(evidence: Evidence, name: str = "channel 1") -> "Figure":
             shapes.clouds, paths=[shapes.project(point.path[-1:]) for point in near], ax=ax["S"]
         )
         ax["S"].set_title("Reservoir states")
-    if evidence.spectrum is not None:
-        true = None if reference is None else reference.spectrum.exponents
-        plot.exponents(evidence.spectrum, trusted=evidence.trusted, reference=true, ax=ax["L"])
-        ax["L"].set_title("Exponents as the run lengthens")
-    if evidence.matches:
-        plot.eigenvalues(evidence.matches[0].found, evidence.matches[0].true, ax=ax["E"])
-    elif near:
-        plot.eigenvalues(near[0], ax=ax["E"])
-    ax["E"].set_title("Eigenvalues at an equilibrium")
+    draw_exponents(evidence, ax["L"])
+    draw_eigenvalues(evidence, ax["E"])
     extra = {} if reference is None else {"system": reference.homology}
     plot.diagrams(shapes.diagrams | extra, ax=ax["H"]).set_title("H₁ persistence")
     for panel in ax.values():
         panel.set_visible(panel.has_data())
     return result
+
+
+def draw_exponents(evidence: Evidence, ax: Any) -> None:
+    if evidence.spectrum is not None:
+        true = None if evidence.reference is None else evidence.reference.spectrum.exponents
+        plot.exponents(evidence.spectrum, trusted=evidence.trusted, reference=true, ax=ax)
+        ax.set_title("Exponents as the run lengthens")
+
+
+def draw_eigenvalues(evidence: Evidence, ax: Any) -> None:
+    near = [point for point in evidence.equilibria if not point.far]
+    if evidence.matches:
+        plot.eigenvalues(evidence.matches[0].found, evidence.matches[0].true, ax=ax)
+    elif near:
+        plot.eigenvalues(near[0], ax=ax)
+    ax.set_title("Eigenvalues at an equilibrium")
 
 
 def write_report(

@@ -97,7 +97,8 @@ def test_kuramoto_sivashinsky_converges_to_the_equation_at_fourth_order(points):
 
 @pytest.mark.parametrize("delay", [17, 22.3])
 def test_mackey_glass_obeys_its_equation(delay):
-    system = jx.systems.mackey_glass(0.5, delay=delay)
+    system, coarse = (jx.systems.mackey_glass(dt, delay=delay) for dt in (0.5, 25))
+    assert_allclose(coarse.step(coarse.start), jx.orbit(system, system.start, 50)[1], atol=1e-13)
     x = jx.orbit(system, system.start, 1000, discard=1000)[0][:, 0]
     curve, time = make_interp_spline(0.5 * np.arange(1000), x, 9), np.arange(50, 450.0)
     past = curve(time - delay)

@@ -1,5 +1,6 @@
 """The `jaxesn` command. JAX is imported only once a command runs, so that help is quick."""
 
+import gc
 import os
 import sys
 import warnings
@@ -107,11 +108,15 @@ def report(
 
 
 def _start_jax() -> None:
+    gc.disable()  # importing makes many objects and no garbage
     import jax
     import platformdirs
 
     from ..devices import has_float64
+    from . import commands  # noqa: F401
 
+    gc.freeze()
+    gc.enable()
     jax.config.update("jax_enable_x64", True)
     if not has_float64():
         jax.config.update("jax_default_device", "cpu")

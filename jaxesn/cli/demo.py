@@ -6,12 +6,11 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from .. import plot, systems
+from .. import plot, report, systems
 from ..atomic import replacing
 from ..io import Table, Timeline
 from ..maps import orbit
 from ..metrics import valid_time
-from ..report import write_report
 from ..search import autofit
 from ..training import forecast, synchronize
 from ..verification import verify
@@ -41,21 +40,22 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     lyapunov_times = times[typical] * _EXPONENT
     print(f"Valid time: {lyapunov_times:.1f} Lyapunov times (median of {_STARTS} unseen starts)")
 
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
-    axes = figure.subplot_mosaic("AA;BC", height_ratios=(2, 3))
+    table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
+    save_for_table(out / "model.npz", model, found.state, table=table)
+    print("Verifying the model against the equations.", flush=True)
+    verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
+
+    figure, evidence = Figure(figsize=(11, 6), layout="constrained"), verification.evidence
+    axes = figure.subplot_mosaic("AAA;BCD", height_ratios=(2, 3))
     plot.forecast(values[typical], truth[typical], dt=_DT, valid=times[typical], ax=axes["A"])
     axes["A"].set(
         ylabel="x", title=f"The median forecast: valid for {lyapunov_times:.1f} Lyapunov times"
     )
-    plot.attractor(x[:_TRAINING], lag=10, name="x", color=plot.TRUTH, ax=axes["B"])
-    plot.attractor(forecast(model, found.state, _TRAINING)[0], lag=10, name="x", ax=axes["C"])
-    axes["B"].set_title("The training data")
-    axes["C"].set_title("The network, running on its own")
+    plot.attractor(evidence.run[:_TRAINING], lag=10, name="x", ax=axes["B"])
+    axes["B"].set_title("The network, running on its own")
+    report.draw_exponents(evidence, axes["C"])
+    report.draw_eigenvalues(evidence, axes["D"])
     with replacing(out / "forecast.png") as file:
-        figure.savefig(file, format="png", dpi=120)
-    table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
-    save_for_table(out / "model.npz", model, found.state, table=table)
-    print(f"Wrote {out / 'forecast.png'} and {out / 'model.npz'}")
-    print("Verifying the model against the equations.", flush=True)
-    verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
-    print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
+        figure.savefig(file, format="png", dpi=100)
+    page = report.write_report(verification, out, names=table.names)
+    print(f"{verification}\nWrote {out / 'forecast.png'}, {out / 'model.npz'} and {page}")

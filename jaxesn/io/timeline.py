@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import re
 import warnings
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,15 +48,21 @@ class Timeline:
         ahead = np.arange(1, count + 1)
         if self.unit == "number":
             return [f"{time:.15g}" for time in self.last + self.step * ahead]
-        import pandas as pd
-
-        last = pd.Timestamp(self.last).as_unit("us")
+        # Importing pandas would take longer than most forecasts.
+        last = datetime.fromisoformat(self.last)
+        start = np.datetime64(clock := last.replace(tzinfo=None), "us")
         if self.unit == "day":
-            times = last + pd.TimedeltaIndex((ahead * self.step * _DAY).round().astype("m8[us]"))
+            times = start + (ahead * self.step * _DAY).round().astype("m8[us]")
         else:
-            offset = pd.offsets.MonthEnd if last.is_month_end else lambda k: pd.DateOffset(months=k)
-            times = pd.DatetimeIndex([last + offset(int(k * self.step)) for k in ahead])
-        return list(times.astype(str))
+            months = start.astype("M8[M]") + int(self.step) * np.append(0, ahead)
+            firsts, ends = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+            today = start.astype("M8[D]")
+            days = ends if today == ends[0] else np.minimum(firsts + last.day - 1, ends)
+            times = days[1:] + (start - today)
+        zone = last.isoformat().removeprefix(clock.isoformat())
+        units = ("D", "s", "ms", "us")[bool(zone) :]
+        exact = next(x for u in units if ((x := times.astype(f"M8[{u}]")) == times).all())
+        return [time.replace("T", " ") + zone for time in exact.astype(str).tolist()]
 
 
 def is_calendar(name: str) -> bool:

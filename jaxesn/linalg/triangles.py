@@ -38,7 +38,10 @@ def _geqrt(triangle: np.ndarray, rows: np.ndarray) -> None:
     """LAPACK's recursive QR, which unlike the one JAX calls stays quick on tall matrices."""
     n = len(triangle)
     parts = [triangle, rows] if len(rows) < n or triangle.any() else [rows]
-    height, block = sum(map(len, parts)), min(n, 32 if n < 600 else 64 if n < 1500 else 128)
+    height, block = (
+        sum(map(len, parts)),
+        min(n, 8 if n < 64 else 32 if n < 600 else 64 if n < 1500 else 128),
+    )
     stacked = np.empty((height, n), rows.dtype, order="F")
     for target, source in zip(np.split(stacked, [len(parts[0])]), parts, strict=False):
         for k in range(0, len(source), 128):  # a transpose in strips stays in the cache

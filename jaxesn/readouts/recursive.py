@@ -80,7 +80,7 @@ class RLS(Rule):
 
     @classmethod
     def init(cls, features: int, outputs: int, ridge: Array, forgetting: Array) -> "RLS":
-        dtype, block, most = ridge.dtype, 8, min(max(features // 6, 24), 128)
+        dtype, block, most = ridge.dtype, 8, min(max(features // 6, 40), 128)
         if concrete := is_concrete(forgetting):  # a block's weights differ at most a hundredfold
             block = int(np.clip(math.log(100) / max(-math.log(forgetting), 1e-9), 1, most))
         # The intercept's penalty is too small to count, so that it is free as in `fit`.

@@ -1,13 +1,14 @@
 """What a reservoir is, and how it is driven."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from .. import rollouts
 from ..checks import (
@@ -148,17 +149,29 @@ def roll(
     inputs: Array,
     resets: Resets | None = None,
     *,
-    weights: Float[Array, " time"] | None = None,
+    keep: Callable[[Array, Any], Array] | None = None,
+    extras: PyTree = None,
     spare: int = 0,
 ) -> tuple[Array, Any]:
-    """The last state, and each step's: or with `weights` its features times those, and `spare`
-    more columns."""
+    """The last state, and each step's; or else what `keep` makes of its features and that row of
+    `extras`. There are `spare` more columns, for the caller to fill."""
+
+    def output(state: Array, extra: Any) -> Array:
+        return state if keep is None else keep(reservoir.features(state), extra)
 
     def advance(state: Array, item: tuple) -> tuple[Array, Array]:
-        prepared, reset, weight = item
+        prepared, reset, extra = item
         state = reservoir.advance(state, prepared)
-        output = state if weight is None else weight * reservoir.features(state)
-        return state if resets is None else jnp.where(reset, resets.to, state), output
+        return state if resets is None else jnp.where(reset, resets.to, state), output(state, extra)
 
-    items = reservoir.ahead(state, inputs, resets), resets and resets.after, weights
+    if keep is not None and reservoir.width > 3 * reservoir.size:
+        # A loop over so small a state is many times quicker without the features in it.
+        last, states = roll(reservoir, state, inputs, resets)
+        return last, jnp.pad(jax.vmap(output)(states, extras), ((0, 0), (0, spare)))
+    items = reservoir.ahead(state, inputs, resets), resets and resets.after, extras
     return rollouts.run_driven(advance, state, items, spare)
+
+
+def plain(features: Array, _extra: None) -> Array:
+    """For `roll`, to keep the features as they are."""
+    return features

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..checks import DataError, NumericalError, as_count, as_setting, default_float, to_device
-from ..linalg import matmul
+from ..linalg import combine
 from .base import with_count
 from .iterated import Iterated
 
@@ -45,18 +45,23 @@ def mackey_glass(
     powers = functools.partial(np.vander, N=_NODES)
     values = powers(lag / h - times - ages.mean()) @ np.linalg.inv(powers(ages - ages.mean()))
     weights = gain * h / 2 * (shares * np.exp(-rate * h * (1 - times))) @ values
-    numbers = [np.asarray(x, default_float()) for x in (weights, np.exp(-rate * h), exponent)]
-    rule = Partial(with_count(_follow, substeps), *to_device(numbers))
+    # Substeps that draw on none of each other's results are taken together, the latest first.
+    block = substeps if substeps <= ages[0] + 1 else 1
+    decays, rows = np.exp(-rate * h * np.arange(block, 0, -1)), [np.zeros(_NODES + block - 1)]
+    for k in range(block):
+        rows.insert(0, decays[-1] * rows[0] + np.pad(weights, (block - 1 - k, k)))
+    numbers = [np.asarray(x, default_float()) for x in (rows[:-1], decays, exponent)]
+    rule = Partial(with_count(_follow, substeps // block), *to_device(numbers))
     return Iterated(rule, dt=dt, start=np.full(ages[-1] + 1, 1.2, default_float()))
 
 
-def _follow(substeps: int, weights: Array, decay: Array, power: Array, history: Array) -> Array:
-    def substep(history: Array, _: None) -> tuple[Array, None]:
-        old = history[-_NODES:]
-        new = decay * history[0] + matmul(weights, old / (1 + jnp.abs(old) ** power))
-        return jnp.concatenate([new[None], history[:-1]]), None
+def _follow(blocks: int, weights: Array, decays: Array, power: Array, history: Array) -> Array:
+    def block(history: Array, _: None) -> tuple[Array, None]:
+        old = history[-weights.shape[1] :]
+        new = decays * history[0] + combine(weights.T, old / (1 + jnp.abs(old) ** power))
+        return jnp.concatenate([new, history[: -len(new)]]), None
 
-    return lax.scan(substep, history, length=substeps, unroll=min(substeps, 4))[0]
+    return lax.scan(block, history, length=blocks)[0]
 
 
 def narma(

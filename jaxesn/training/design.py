@@ -62,7 +62,7 @@ class Driven(Design):
         width, outputs = self.shape
         last, rows = roll(
             self.reservoir, state, chunk.inputs, Resets(chunk.ends, self.initial_state()),
-            weights=chunk.weight, spare=(outputs + 1) * (self.tiles == 1),
+            keep=jnp.multiply, extras=chunk.weight, spare=(outputs + 1) * (self.tiles == 1),
         )  # fmt: skip
         tails = jnp.pad(chunk.targets.reshape(-1, outputs), ((0, 0), (0, 1)), constant_values=1)
         tails *= jnp.repeat(chunk.weight, self.tiles)[:, None]

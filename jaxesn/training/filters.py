@@ -14,7 +14,7 @@ from .. import devices, linalg
 from ..checks import DataError, NumericalError, has_nonfinite, is_concrete, require_shape
 from ..readouts import Linear, regress
 from ..reservoirs import Reservoir
-from ..reservoirs.base import Resets, roll
+from ..reservoirs.base import Resets, plain, roll
 from ..series import (
     as_series_list,
     bridge,
@@ -132,12 +132,14 @@ def _predict(model: Filter, inputs: Array, wait: Array, state: Array | None) -> 
     start = reservoir.initial_state() if state is None else state
 
     def advance(state: Array, chunk: tuple[Array, Array]) -> tuple[Array, Array]:
-        resets, weights = Resets(chunk[1], start), jnp.ones(len(chunk[1]), start.dtype)
-        state, features = roll(reservoir, state, chunk[0], resets, weights=weights)
-        return state, linalg.matmul(features - readout.center[None], readout.weights.T)
+        resets = Resets(chunk[1], start)
+        if model.outputs <= linalg.FEW:  # then no features need be stored
+            return roll(reservoir, state, chunk[0], resets, keep=lambda x, _: readout(x))
+        state, features = roll(reservoir, state, chunk[0], resets, keep=plain)
+        return state, jax.vmap(lambda x: readout(x))(features)
 
     rows = devices.chunk_rows(length, reservoir.width, "normal")
     parts = model.scaling.encode(inputs), jnp.arange(length, dtype=jnp.int32) < wait
     last, outputs = lax.scan(advance, start, tuple(in_chunks(part, rows) for part in parts))
-    outputs = outputs.reshape(-1, model.outputs)[-length:] + readout.level[None]
+    outputs = outputs.reshape(-1, model.outputs)[-length:]
     return model.target_scaling.decode(outputs), last
