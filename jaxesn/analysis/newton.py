@@ -31,13 +31,18 @@ def newton(
         value = function(x) - x
         return value, value
 
-    def improve(x: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+    def improve(x: Array, before: Array, _moving: Array) -> tuple[Array, Array, Array]:
         jacobian, value = jax.jacfwd(defect, has_aux=True)(x)
         change = jnp.nan_to_num(jnp.linalg.solve(jacobian, value), posinf=0, neginf=0)
         options = x[None] - jnp.outer(fractions, change)
         residuals = jnp.linalg.norm(jax.vmap(defect)(options)[0], axis=1)
         best = jnp.argmin(jnp.nan_to_num(residuals, nan=jnp.inf))
-        return options[best], (options[best], residuals[best])
+        return options[best], residuals[best], residuals[best] < before
 
-    path, residuals = lax.scan(improve, start, length=iterations)[1]
-    return Newton(jnp.concatenate([start[None], path]), residuals[-1])
+    def advance(loop: tuple, _: None) -> tuple[tuple, Array]:
+        loop = lax.cond(loop[2], improve, lambda *same: same, *loop)
+        return loop, loop[0]
+
+    first = start, jnp.array(jnp.inf, start.dtype), jnp.array(True)
+    (_, residual, _), path = lax.scan(advance, first, length=iterations)
+    return Newton(jnp.concatenate([start[None], path]), residual)

@@ -127,11 +127,16 @@ def _search(system: Map, guesses: Array) -> tuple[Newton, Array]:
         start = listener.initial_state()
         return lax.while_loop(changing, advance, (jnp.array(0), start, start))[1]
 
+    def lift(before: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
+        state = lax.cond(item[1], lambda: settled(item[0]), lambda: before)
+        return state, state
+
     def solve(guess: Array) -> tuple[Newton, Array]:
         run = newton(
             lambda u: model.predict(model.split(settled(u))), model.scaling.encode(guess), 16
         )
-        path = lax.map(settled, run.path)
+        moved = jnp.append(True, (run.path[1:] != run.path[:-1]).any(axis=1))
+        path = lax.scan(lift, listener.initial_state(), (run.path, moved))[1]
         residual = jnp.linalg.norm(model.step(path[-1]) - path[-1])
         return Newton(path, residual), model.scaling.decode(run.point)
 

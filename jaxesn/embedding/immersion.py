@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 from .. import devices, linalg
 from ..checks import as_count
 from ..maps import Map
+from ..readouts import QR
 from ..reservoirs import ESN, Reservoir
 from ..systems import Observation
 from ..training import Forecaster
@@ -77,7 +78,10 @@ def judge(image: Image) -> Embedding:
     points, states = (x - x.mean(axis=0, keepdims=True) for x in (image.points, image.states))
     # An embedding may be very thin, and then distance hides what it holds. No linear map can
     # separate states that coincide, so the one that best recovers the points is tried as well.
-    restored = linalg.matmul(states, jnp.linalg.lstsq(states, points)[0])
+    rows = jnp.pad(jnp.concatenate([states, points], axis=1), ((0, 0), (0, 1)), constant_values=1)
+    ridge = (len(rows) * jnp.finfo(rows.dtype).eps) ** 2 * jnp.sum(states**2)
+    readout = QR.init(states.shape[1], dim, rows.dtype).update(rows).solve(ridge)
+    restored = linalg.matmul(states, readout.weights.T)
     false = jnp.minimum(_false_neighbors(points, states), _false_neighbors(points, restored))
     return Embedding(devices.map_over(jnp.linalg.svdvals, derivatives), false)
 

@@ -16,7 +16,7 @@ from ..training.design import plan
 from ..training.pairs import as_targets
 from .certainty import most_certain
 from .evaluation import evaluate_all, free_run
-from .holdout import LONGEST, SHORTEST, Holdout, mean_period, trending
+from .holdout import LONGEST, PARTS, SHORT, SHORTEST, Holdout, mean_period, trending
 from .loop import Search
 from .quality import Quality
 from .strategy import Trial
@@ -147,6 +147,9 @@ def autofit(
     trend[as_channels(known, len(trend))] = False
     if trend.any() and reservoir is None and aim == "forecast":
         search.prefer_changes(lambda draw: Differenced.of(draw, items, trend))
+        if search.strategy.differenced and sum(map(len, items)) < SHORT:
+            # Such a network cannot see the level, so every fifth is a fair test of it.
+            holdout = Holdout.of(items, washout, horizon, folds=PARTS, known=known)
 
     def refit(trial: Trial, data: list[np.ndarray] = items) -> tuple[Forecaster, Array]:
         return fit(

@@ -1,6 +1,7 @@
 """Gradient descent on a closed-loop loss, through the ridge solve."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -88,6 +89,21 @@ def _exponent(model: Forecaster, holdout: Holdout) -> Array:
     return growth.mean() / model.dt
 
 
+@functools.cache
+def _adam() -> tuple[Any, Callable[..., tuple[Any, Any]]]:
+    """The optimiser and its step, made once so that a second descent compiles nothing."""
+    import optax
+
+    clipping = optax.zero_nans(), optax.clip(1e6), optax.clip_by_global_norm(3)
+    optimizer = optax.chain(*clipping, optax.scale_by_adam(0.7, 0.95))
+
+    def move(point: Any, gradient: Any, memory: Any, rate: float) -> tuple[Any, Any]:
+        change, memory = optimizer.update(gradient, memory)
+        return jax.tree.map(lambda x, dx: x - rate * dx, point, change), memory
+
+    return optimizer, jax.jit(move)
+
+
 def descend(
     slope: Callable[[Any, int], tuple[Any, Any]], start: Any, steps: int, rate: float, show: bool
 ) -> tuple[Any, float, np.ndarray]:
@@ -95,19 +111,8 @@ def descend(
     import optax
 
     rate = float(as_setting(rate, "learning_rate", float, above=True))
-    steps, schedule = as_count(steps, "steps"), optax.cosine_decay_schedule(rate, steps, 0.1)
-    optimizer = optax.chain(
-        optax.zero_nans(),
-        optax.clip(1e6),
-        optax.clip_by_global_norm(3),
-        optax.adam(schedule, 0.7, 0.95),
-    )
-
-    @jax.jit
-    def move(point: Any, gradient: Any, memory: Any) -> tuple[Any, Any]:
-        change, memory = optimizer.update(gradient, memory)
-        return optax.apply_updates(point, change), memory
-
+    steps = as_count(steps, "steps")
+    schedule, (optimizer, move) = optax.cosine_decay_schedule(rate, steps, 0.1), _adam()
     point, memory, losses, best = start, optimizer.init(start), [], (np.inf, np.nan, start)
     try:
         with bar("Descending", steps + 1, show) as advance:
@@ -115,7 +120,7 @@ def descend(
                 gradient, (score, total) = slope(point, step)
                 losses.append(float(np.exp(score)))
                 best = min(best, (float(total), losses[-1], point), key=lambda entry: entry[0])
-                point, memory = move(point, gradient, memory)
+                point, memory = move(point, gradient, memory, float(schedule(step)))
                 advance(f"loss {best[1]:.3g}")
     except KeyboardInterrupt:
         if not losses:

@@ -18,7 +18,7 @@ from ..training.samples import Samples, join, prepare
 SHORTEST = 40
 PARTS = 5
 LONGEST = 20_000  # samples that a search looks at
-_SHORT = 2500  # samples, below which one fifth shows too little of an attractor
+SHORT = 2500  # samples, below which one fifth shows too little of an attractor
 
 
 class Holdout(eqx.Module):
@@ -104,7 +104,7 @@ class Holdout(eqx.Module):
         stationary = _alike(heads, [x[len(h) :] for x, h in zip(series, heads, strict=True)])
         stationary &= ~trending(series).any()
         if folds is None:
-            folds = PARTS if stationary and sum(lengths) < _SHORT else 1
+            folds = PARTS if stationary and sum(lengths) < SHORT else 1
         if as_count(folds, "folds") > PARTS:
             raise DataError(f"The data are cut into fifths, so folds cannot be {folds}.")
 
