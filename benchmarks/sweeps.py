@@ -41,7 +41,7 @@ def orc_scores(peer, holdout, ridges, reuse):
             )
             model = eqx.tree_at(lambda m: m.readout.wout, peer.untrained, weights.T[None])
         else:
-            model = peer.fit(jnp.asarray(ridge))
+            model = peer.fit(float(ridge))
             starts = orc_starts(model, recent)
         yield float(score(scaling.decode(orc_forecasts(model, starts, holdout.horizon)), holdout))
 
@@ -68,6 +68,7 @@ def orc_seconds(networks, series, holdout, reuse):
     expected = score(values, holdout)
     runners = [peers.Orc(network, holdout.samples.inputs) for network in networks]
     np.testing.assert_allclose(next(orc_scores(runners[0], holdout, [1e-2], reuse)), expected, 1e-3)
+    list(orc_scores(runners[0], holdout, GRID["ridge"], reuse))  # each ridge compiles anew
     return once(lambda: [list(orc_scores(x, holdout, GRID["ridge"], reuse)) for x in runners])[0]
 
 

@@ -127,12 +127,17 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any], width: int)
         with jax.enable_x64(x64), jax.default_device(device):
             return function(item)
 
-    with _libraries().limit(limits=1, user_api="blas"):
+    with blas_threads(0):
         pool = ThreadPoolExecutor(min(_cores(), 8))
         try:
             yield from pool.map(work, items)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def blas_threads(size: int) -> contextlib.AbstractContextManager:
+    """One thread for small matrices. The others would only spin, and slow whatever runs next."""
+    return _libraries().limit(limits=1, user_api="blas") if size < 300 else contextlib.nullcontext()
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from . import devices
 from .checks import (
     DataError,
     NumericalError,
@@ -71,8 +72,10 @@ class Learner(eqx.Module):
         wait = 0 if length == 1 else (16 if length <= 16 else padded_length(length)) - length
         if wait:
             inputs, targets = (np.pad(x, ((wait, 0), (0, 0))) for x in (inputs, targets))
-        guesses, rule, state = _learn(self, inputs, targets, np.int32(wait), gaps)
-        if has_nonfinite(rule.weights):
+        with devices.blas_threads(self.reservoir.width):
+            guesses, rule, state = _learn(self, inputs, targets, np.int32(wait), gaps)
+            overflowed = has_nonfinite(rule.weights)
+        if overflowed:
             raise NumericalError("The readout overflowed. Lower the rate, or scale the inputs.")
         return unpadded(guesses, wait), Learner(self.reservoir, rule, state)
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import devices
+
 _DENSE = 200  # below this size LAPACK is as quick as ARPACK
 _POWER = 31  # odd, so that the eigenvalues ±λ stay apart
 
@@ -53,7 +55,8 @@ def _connected_radius(block: Any) -> float:
             return float(np.abs(values).max() ** (1 / _POWER) * np.exp(growth))
         except linalg.ArpackError:
             pass  # many eigenvalues share the largest modulus, as in an orthogonal matrix
-    return float(np.abs(np.linalg.eigvals(block.toarray())).max())
+    with devices.blas_threads(size):
+        return float(np.abs(np.linalg.eigvals(block.toarray())).max())
 
 
 def two_norm(matrix: Any) -> float:

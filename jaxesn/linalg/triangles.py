@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from .. import devices
 from ..host import with_cpu_kernel
 
 
@@ -47,7 +48,8 @@ def _geqrt(triangle: np.ndarray, rows: np.ndarray) -> None:
         for k in range(0, len(source), 128):  # a transpose in strips stays in the cache
             target[k : k + 128] = source[k : k + 128]
     reflectors, work = np.empty((2, block * n), rows.dtype)
-    _lapack("geqrt", rows.dtype, height, n, block, stacked, height, reflectors, block, work)
+    with devices.blas_threads(4 * n):
+        _lapack("geqrt", rows.dtype, height, n, block, stacked, height, reflectors, block, work)
     triangle[:] = np.triu(stacked[:n])
 
 

@@ -11,7 +11,6 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..checks import DataError, NumericalError, as_count, as_setting, default_float, to_device
-from ..linalg import combine
 from .base import with_count
 from .iterated import Iterated
 
@@ -58,7 +57,7 @@ def mackey_glass(
 def _follow(blocks: int, weights: Array, decays: Array, power: Array, history: Array) -> Array:
     def block(history: Array, _: None) -> tuple[Array, None]:
         old = history[-weights.shape[1] :]
-        new = decays * history[0] + combine(weights.T, old / (1 + jnp.abs(old) ** power))
+        new = decays * history[0] + jnp.sum(weights * (old / (1 + jnp.abs(old) ** power))[None], 1)
         return jnp.concatenate([new, history[: -len(new)]]), None
 
     return lax.scan(block, history, length=blocks)[0]
