@@ -106,7 +106,7 @@ def main():
             "",
         )
     # Every round of a peer's loop costs the same, so a long one is timed on a part.
-    part, note = networks[:24], f" (scaled from {24 * 8})" * (len(networks) > 24)
+    part, note = networks[:: len(networks) // 8][:8], " (scaled from 64 fits)"
     times = {}
     if "ORC" in arguments.peers:
         times["ORC, plain loop"] = orc_seconds(part, series, holdout, False)
