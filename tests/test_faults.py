@@ -96,10 +96,14 @@ with replacing(sys.argv[1]) as file:
 @pytest.mark.slow
 def test_ctrl_c_saves_the_best_so_far_and_a_new_process_repeats_a_key(tmp_path):
     np.save(tmp_path / "wave.npy", WAVE[:500])
-    line = "-m jaxesn fit wave.npy --out model.npz --size 30 --trials 100000"
+    # A job in a shell's background starts with Ctrl-C ignored.
+    heeding = "import signal as s; s.signal(s.SIGINT, s.default_int_handler)"
+    program = f"{heeding}; import jaxesn.cli; jaxesn.cli.main()"
+    line = "fit wave.npy --out model.npz --size 30 --trials 100000"
+    command = [sys.executable, "-c", program, *line.split()]
     terminal = os.environ | {"FORCE_COLOR": "1"}  # so that the bar is drawn as it moves
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": terminal}
-    with subprocess.Popen([sys.executable, *line.split()], cwd=tmp_path, **pipes) as process:
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
         shown, deadline = b"", time.monotonic() + 120
         while b"best score" not in shown and process.poll() is None and time.monotonic() < deadline:
             shown += process.stderr.read1()

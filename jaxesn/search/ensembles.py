@@ -14,6 +14,7 @@ from ..batches import in_batches
 from ..checks import DataError, as_count, as_float, as_setting, require_shape, to_device
 from ..series import as_series_list
 from ..training import Forecaster, refit, synchronize
+from ..training.forecaster import require_forecaster
 from ..training.forecasting import closed_loop
 from ..weights import pad_to_common_width
 from .evaluation import Setting, held_out
@@ -124,6 +125,7 @@ def ensemble(
     Intervals are calibrated on forecasts of each fifth of the data by members fitted to the rest,
     up to `horizon` steps ahead: by default a few of the data's periods.
     """
+    require_forecaster(model)
     how, key = jax.device_get(model.fitting), jax.random.key(0) if key is None else key
     if not (how.standardize and how.intercept):
         raise DataError("An ensemble needs a model fitted with standardize and intercept on.")

@@ -15,6 +15,7 @@ from ..reservoirs import ESN, Reservoir
 from ..reservoirs.wrapper import Wrapper
 from ..series import as_series_list
 from ..training import Forecaster, refit
+from ..training.forecaster import require_forecaster
 from .descent import Task, Tuned, descend, task_for, task_losses
 from .holdout import Holdout
 
@@ -56,6 +57,7 @@ def finetune(
     Each step solves for the readout anew and forecasts from random starts in the data's first four
     fifths. The last fifth only chooses the step to keep. Memory holds one chunk of states.
     """
+    require_forecaster(model)
     esn, how = _core(model.reservoir), model.fitting
     if not isinstance(esn, ESN) or not (how.standardize and how.intercept):
         raise DataError("finetune needs an ESN, fitted with standardize and intercept on.")

@@ -14,7 +14,7 @@ from ..reservoirs import Reservoir
 from ..series import as_series_list, may_have_gaps
 from .design import plan, solve_for_sites
 from .filters import fit_pairs, predict
-from .forecaster import Forecaster
+from .forecaster import Forecaster, require_forecaster
 from .forecasting import synchronize
 from .pairs import Pairs, as_targets
 from .samples import Samples, join, prepare
@@ -114,6 +114,7 @@ def refit(
 
     The model's limits carry over, widened where the series goes beyond them.
     """
+    require_forecaster(model)
     how = jax.device_get(model.fitting)
     options = {
         "ridge": how.ridge, "washout": int(how.washout), "noise": how.noise, "dt": model.dt,

@@ -117,7 +117,15 @@ def test_bad_targets_are_named(esn):
     ]:
         with pytest.raises(jx.DataError, match=message):
             jx.fit(esn, INPUTS, targets)
-    with pytest.raises(jx.DataError, match="Run a Filter with predict"):
-        jx.forecast(*jx.fit(esn, INPUTS, TARGETS), 5)
+    model, state = jx.fit(esn, INPUTS, TARGETS)
+    for call in (
+        lambda m, _: jx.forecast(m, state, 5),
+        jx.refit,
+        jx.ensemble,
+        jx.finetune,
+        jx.verify,
+    ):
+        with pytest.raises(jx.DataError, match="Run a Filter with predict"):
+            call(model, INPUTS)
     with pytest.raises(jx.DataError, match="nothing to fit"):
         jx.fit_pieces(esn, [INPUTS[:50], INPUTS[50:100]])
