@@ -4,9 +4,7 @@ import jax
 import numpy as np
 
 import jaxesn as jx
-from jaxesn.search.evaluation import closed_loop_score
-from jaxesn.search.holdout import Holdout
-from jaxesn.training.forecasting import closed_loop
+from jaxesn.models.forecasting import closed_loop
 
 from .common import Report, machine, parser
 
@@ -32,12 +30,13 @@ def copies(series):
 
 def with_copies(found, training, key):
     """More data want other settings, so those that matter most are swept again."""
-    holdout, best = Holdout.of([training], horizon=AHEAD * 2 // 3), found.best
+    objective = jx.objective(training, horizon=AHEAD * 2 // 3, folds=1)
+    holdout, best = objective.holdout, found.best
 
     def score(model, _):
         states = jx.synchronize(model, holdout.recent)
         values = jx.forecast(model.limited(holdout.limits), states, holdout.horizon)[0]
-        return closed_loop_score(values, holdout)
+        return objective.score(values)
 
     grid = {
         "input_scale": best.input_scale[0] * np.array([0.5, 1, 2]),
@@ -45,7 +44,7 @@ def with_copies(found, training, key):
         "ridge": best.ridge * np.logspace(-4, 2, 4),
     }
     how = {"objective": score, "increment": best.increment, "key": key, "progress": False}
-    head = copies(training[: len(holdout.samples.inputs)])
+    head = copies(training[: len(holdout.values)])
     chosen = jx.sweep(found.model.reservoir, head, grid, **how).best
     reservoir = found.model.reservoir.replace(input_scale=chosen.pop("input_scale"))
     return jx.refit(found.model.limited(holdout.limits), copies(training), reservoir, **chosen)

@@ -5,10 +5,10 @@ import time
 import cmaes
 import jax
 import numpy as np
-
-import jaxesn as jx
 from jaxesn.search.evaluation import evaluate_all
 from jaxesn.search.holdout import Holdout, mean_period
+
+import jaxesn as jx
 from jaxesn.search.strategy import Strategy
 
 from . import flows

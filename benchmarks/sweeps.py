@@ -8,14 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxesn as jx
-from jaxesn.search.evaluation import closed_loop_score
-from jaxesn.search.holdout import Holdout
+from jaxesn.data import Scaling
+from jaxesn.evaluation import ForecastObjective
 
 from . import peers
 from .common import Report, lorenz, machine, once, parser, side_by_side
 
 GRID = {"ridge": np.logspace(-6, 1, 8)}
-score = jax.jit(closed_loop_score)
+
+
+@jax.jit
+def score(forecasts, holdout):
+    return ForecastObjective(holdout).score(forecasts)
+
+
+def scaling_of(holdout):
+    return Scaling(holdout.mean, holdout.spread)
 
 
 @eqx.filter_jit
@@ -29,7 +37,7 @@ def orc_forecasts(model, states, steps):
 
 
 def orc_scores(peer, holdout, ridges, reuse):
-    recent, scaling = holdout.samples.scaling.encode(holdout.recent), holdout.samples.scaling
+    recent, scaling = scaling_of(holdout).encode(holdout.recent), scaling_of(holdout)
     if reuse:
         states = peer.drive()[peers.WASHOUT : -1, 0]
         gram, moments = states.T @ states, states.T @ peer.series[peers.WASHOUT + 1 :]
@@ -49,7 +57,7 @@ def orc_scores(peer, holdout, ridges, reuse):
 def rclib_scores(peer, holdout, ridges):
     import rclib
 
-    scaling = holdout.samples.scaling
+    scaling = scaling_of(holdout)
     for ridge in ridges:
         peer.model.set_readout(rclib.readouts.Ridge(ridge, include_bias=True))
         peer.fit(ridge)
@@ -62,11 +70,13 @@ def rclib_scores(peer, holdout, ridges):
 
 def orc_seconds(networks, series, holdout, reuse):
     """The loop's time. ORC has no intercept, so it is checked against our fit without one."""
-    head = series[: len(holdout.samples.inputs)]
+    head = series[: len(holdout.values)]
     model, _ = jx.fit(networks[0], head, ridge=1e-2, washout=peers.WASHOUT, intercept=False)
     values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
     expected = score(values, holdout)
-    runners = [peers.Orc(network, holdout.samples.inputs) for network in networks]
+    runners = [
+        peers.Orc(network, scaling_of(holdout).encode(holdout.values)) for network in networks
+    ]
     np.testing.assert_allclose(next(orc_scores(runners[0], holdout, [1e-2], reuse)), expected, 1e-3)
     list(orc_scores(runners[0], holdout, GRID["ridge"], reuse))  # each ridge compiles anew
     return once(lambda: [list(orc_scores(x, holdout, GRID["ridge"], reuse)) for x in runners])[0]
@@ -79,7 +89,8 @@ def main():
     options.add_argument("--many", type=int, default=10_000, help="settings in the memory test")
     arguments = options.parse_args()
     report, series = Report(arguments.out), lorenz(10_000)
-    esn, holdout = jx.ESN.random(300, 3, key=jax.random.key(0)), Holdout.of([series], peers.WASHOUT)
+    esn = jx.ESN.random(300, 3, key=jax.random.key(0))
+    holdout = jx.objective(series, washout=peers.WASHOUT, folds=1).holdout
     report.say(machine(*(peers.PEERS[name].package for name in arguments.peers)))
     scales = np.geomspace(0.05, 0.5, 4 if arguments.settings % 4 == 0 else 5)
     radii = np.linspace(0.1, 1.1, arguments.settings // len(scales))
@@ -112,7 +123,9 @@ def main():
         times["ORC, plain loop"] = orc_seconds(part, series, holdout, False)
         times["ORC, reusing states"] = orc_seconds(part, series, holdout, True)
     if "rclib" in arguments.peers:
-        runners = [peers.Rclib(network, holdout.samples.inputs) for network in part]
+        runners = [
+            peers.Rclib(network, scaling_of(holdout).encode(holdout.values)) for network in part
+        ]
         loop = once(lambda: [list(rclib_scores(x, holdout, GRID["ridge"])) for x in runners])
         times["rclib, plain loop"] = loop[0]
     for name, seconds in times.items():

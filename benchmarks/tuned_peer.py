@@ -4,8 +4,7 @@ import numpy as np
 import optuna
 from reservoirpy import mat_gen, nodes
 
-from jaxesn.search.evaluation import closed_loop_score
-from jaxesn.search.holdout import Holdout
+import jaxesn as jx
 
 UNITS = 300
 RANGES = {
@@ -40,15 +39,16 @@ def forecasts(settings, seed, training, recent, steps):
 
 def tune(training, seconds, seed):
     """The finished study, whose `best_params` go to `forecasts`."""
-    holdout = Holdout.of([training])
-    head, recent = training[: len(holdout.samples.inputs)], np.asarray(holdout.recent)
-    closed_loop_score(holdout.truth, holdout)  # compiles off the clock
+    held_out = jx.objective(training, folds=1)
+    holdout = held_out.holdout
+    head, recent = training[: len(holdout.values)], np.asarray(holdout.recent)
+    held_out.score(holdout.truth)  # compiles off the clock
 
     def objective(trial):
         settings = {k: trial.suggest_float(k, *limits, log=True) for k, limits in RANGES.items()}
         settings["bias"] = trial.suggest_float("bias", 0, 2)
         values = forecasts(settings, seed, head, recent, holdout.horizon)
-        return float(closed_loop_score(values, holdout))
+        return float(held_out.score(values))
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))

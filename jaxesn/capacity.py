@@ -18,11 +18,12 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from . import linalg
-from .checks import DataError, NumericalError, as_count, has_nonfinite
-from .limits import require_room
+from ._backend import linalg
+from ._backend.memory import require_room
+from .checks import as_count, has_nonfinite
+from .errors import DataError, NumericalError
 from .reservoirs import Reservoir
-from .reservoirs.base import plain, roll
+from .reservoirs.base import features_of, roll
 
 __all__ = ["Capacity", "memory", "processing"]
 
@@ -150,14 +151,18 @@ def _factors(delays: tuple[int, ...], count: int, lead: int) -> list[tuple[int, 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _run(
     reservoir: Reservoir, key: PRNGKeyArray, samples: int, lead: int, degree: int
-) -> tuple[Float[Array, "samples width"], Float[Array, "degree+1 lead+samples"]]:
+) -> tuple[Float[Array, "samples width"], Float[Array, "degrees inputs"]]:
     """An orthonormal basis of the centred features, and the Legendre polynomials of the inputs."""
     u = jax.random.uniform(key, (lead + samples,), reservoir.dtype, -1, 1)
-    features = roll(reservoir, reservoir.initial_state(), u[:, None], keep=plain)[1][lead:]
+    start = reservoir.initial_state()
+    features = roll(reservoir, start, u[:, None], keep=features_of(reservoir))[1][lead:]
     features -= features.mean(axis=0, keepdims=True)
     # The floor keeps directions that hold only rounding from being blown up to unit length.
     square = jnp.zeros((reservoir.width,) * 2, u.dtype)
-    triangle, limits = linalg.extend_triangle(square, features), jnp.finfo(u.dtype)
+    triangle, limits = (
+        linalg.extend_triangle(square, features, jnp.int32(samples)),
+        jnp.finfo(u.dtype),
+    )
     floor = 100 * limits.eps * jnp.linalg.norm(triangle) / len(square) ** 0.5 + limits.tiny**0.25
     triangle = linalg.merge_triangles(triangle, floor * jnp.eye(len(square), dtype=u.dtype))
     polynomials = [jnp.ones_like(u), u]
@@ -188,7 +193,8 @@ def _project(basis: Array, polynomials: Array, factors: Array) -> Array:
 def _overlaps(polynomials: Array, factors: Array, samples: int) -> Array:
     """The lower triangle of the functions' correlations."""
     functions = _functions(polynomials, factors, samples).T
-    return linalg.add_gram(jnp.zeros((len(factors),) * 2, functions.dtype), functions)
+    blank = jnp.zeros((len(factors),) * 2, functions.dtype)
+    return linalg.add_gram(blank, functions, jnp.int32(samples))
 
 
 def _disentangled(parts: np.ndarray, overlaps: Array) -> np.ndarray:

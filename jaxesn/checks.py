@@ -1,6 +1,5 @@
-"""Errors, and checks that look at a value only where it is concrete."""
+"""Checks of arguments, which look at a value only where it is concrete."""
 
-import contextlib
 import functools
 import math
 import numbers
@@ -12,39 +11,11 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from . import devices
+from ._backend import devices
+from ._backend.tracing import array_module, is_concrete
+from .errors import DataError, PrecisionWarning
 
 ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
-
-
-class DataError(ValueError):
-    """A series, table or setting that cannot be used."""
-
-
-class ModelFileError(ValueError):
-    """A file that cannot be opened as a model."""
-
-
-class NumericalError(ValueError):
-    """A computation that ended in NaN or infinity. Under a transformation the NaN is returned."""
-
-
-class PrecisionWarning(UserWarning):
-    """Data were rounded to a narrower type."""
-
-
-class DivergenceWarning(UserWarning):
-    """A forecast ran far outside the data that the model was fitted on."""
-
-
-def is_concrete(*trees: Any) -> bool:
-    """Whether every leaf has a value now, rather than being traced by `jit`, `vmap` or `grad`."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
-
-
-def at_once(*trees: Any) -> contextlib.AbstractContextManager:
-    """Compute on concrete values now, even inside `jit`, so that the results are concrete too."""
-    return jax.core.eval_context() if is_concrete(trees) else contextlib.nullcontext()
 
 
 def default_float() -> np.dtype:
@@ -118,16 +89,20 @@ def as_setting(
 ) -> Any:
     """A hyperparameter as an array of one fixed type, so that a new value compiles nothing.
 
-    It lies in `[low, high]`, or strictly `above` the lower end. One number fills `shape`.
+    It lies in `[low, high]`, or strictly `above` the lower end. One number fills `shape`. A
+    traced value cannot be refused, so one outside that interval becomes NaN.
     """
     array = as_array(value, name)
     if array.shape not in ((), shape):
         allowed = f"one number or have shape {shape}" if shape else "one number"
         raise DataError(f"{name} must be {allowed}, not of shape {array.shape}.")
-    if not is_concrete(array):
-        return jax.numpy.broadcast_to(array.astype(dtype), shape)
-    array = np.asarray(array)
-    if not np.all(np.isfinite(array) & (array > low if above else array >= low) & (array <= high)):
+    xp = array_module(array)
+    array = xp.asarray(array, float if xp is np else dtype)
+    valid = xp.isfinite(array) & (array > low if above else array >= low) & (array <= high)
+    if xp is not np:
+        # A product, unlike a choice, makes the gradient NaN as well.
+        return xp.broadcast_to(array * xp.where(valid, 1, xp.nan).astype(dtype), shape)
+    if not valid.all():
         interval = f"{'(' if above else '['}{low:g}, {high:g}{']' if high < math.inf else ')'}"
         raise DataError(f"{name} must lie in {interval}, not be {value}.")
     return np.broadcast_to(array, shape).astype(dtype)
@@ -173,17 +148,3 @@ def has_nonfinite(*trees: Any) -> bool:
 def require_finite(value: Any, name: str) -> None:
     if has_nonfinite(value):
         raise DataError(f"{name} must be finite, but holds NaN or infinity.")
-
-
-def to_device(tree: Any) -> Any:
-    """The tree with its NumPy leaves as JAX arrays. Unlike `jnp.asarray`, this compiles nothing."""
-
-    def move(leaf: Any) -> Any:
-        return (
-            jax.device_put(np.array(leaf, order="C"))
-            if isinstance(leaf, np.ndarray | np.generic)
-            else leaf
-        )
-
-    with jax.core.eval_context():
-        return jax.tree.map(move, tree)

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from . import devices, rollouts
-from .checks import DataError, NumericalError, as_count, as_float, has_nonfinite, require_finite
-from .limits import require_room
+from ._backend import devices, rollouts
+from ._backend.memory import require_room
+from .checks import as_count, as_float, has_nonfinite, require_finite
+from .errors import DataError, NumericalError
 
 
 class Map(eqx.Module):
@@ -66,5 +67,5 @@ def _orbit(system: Map, x0: Array, steps: int, discard: int) -> tuple[Array, Arr
 
     if discard:
         x0 = jax.lax.fori_loop(0, discard, lambda _, x: system.step(x), x0)
-    last, points = rollouts.run(advance, x0, None, steps)
+    last, points = rollouts.scan(advance, x0, None, steps)
     return points, last

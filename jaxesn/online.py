@@ -10,27 +10,20 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from . import devices
-from .checks import (
-    DataError,
-    NumericalError,
-    as_count,
-    as_setting,
-    has_nonfinite,
-    is_concrete,
-    to_device,
-)
-from .limits import require_room
+from ._backend.memory import require_room
+from ._backend.padding import closely_padded_length
+from ._backend.threads import blas_threads
+from ._backend.tracing import is_concrete, staged, to_device
+from .checks import as_count, as_setting, has_nonfinite
+from .data import Block, Dataset, Scaling
+from .data.dataset import missing_together
+from .data.gaps import may_have_gaps
+from .data.series import Series, as_series
+from .errors import DataError, NumericalError
+from .models import Filter, Fitting, Forecaster
 from .readouts.recursive import LMS, RLS, Rule
 from .reservoirs import Reservoir
-from .reservoirs.base import Resets, plain, roll
-from .series import as_series, may_have_gaps, padded_length, unpadded
-from .training import Filter, Forecaster
-from .training.design import in_chunks
-from .training.fitting import default_washout
-from .training.forecaster import Scaling
-from .training.pairs import require_missing_together
-from .training.samples import join, prepare
+from .reservoirs.base import Resets, features_of, roll
 
 __all__ = ["Learner", "force", "lms", "rls"]
 
@@ -49,8 +42,8 @@ class Learner(eqx.Module):
     def model(self) -> Filter:
         """What has been learned so far, for `predict` and `save`."""
         dtype, counts = self.reservoir.dtype, (self.reservoir.inputs, len(self.rule.weights))
-        scalings = (Scaling(jnp.zeros(n, dtype), jnp.ones(n, dtype)) for n in counts)
-        return Filter(self.reservoir, self.rule.readout, *scalings)  # type: ignore[arg-type]
+        inputs, targets = (Scaling(jnp.zeros(n, dtype), jnp.ones(n, dtype)) for n in counts)
+        return Filter(self.reservoir, self.rule.readout, inputs, targets)
 
     def learn(
         self, inputs: Float[ArrayLike, "time channels"], targets: Float[ArrayLike, "time outputs"]
@@ -65,19 +58,27 @@ class Learner(eqx.Module):
         targets = as_series(targets, "targets", channels=len(self.rule.weights), dtype=dtype)
         if len(targets) != (length := len(inputs)):
             raise DataError(f"There are {length} inputs and {len(targets)} targets.")
-        gaps, targets = may_have_gaps(inputs), require_missing_together(targets)
+        if is_concrete(targets) and not missing_together(np.asarray(targets)):
+            raise DataError(
+                "A row lacks only some of its targets. Learn those apart, or use fit, which masks "
+                "each target by itself."
+            )
+        gaps = may_have_gaps(inputs)
         if not is_concrete(self, inputs, targets):
             guesses, rule, state = _learn(self, inputs, targets, 0, gaps)
             return guesses, dataclasses.replace(self, rule=rule, state=state)
-        wait = 0 if length == 1 else (16 if length <= 16 else padded_length(length)) - length
+        wait = (
+            0 if length == 1 else (16 if length <= 16 else closely_padded_length(length)) - length
+        )
         if wait:
             inputs, targets = (np.pad(x, ((wait, 0), (0, 0))) for x in (inputs, targets))
-        with devices.blas_threads(self.reservoir.width):
+        with blas_threads(self.reservoir.width):
             guesses, rule, state = _learn(self, inputs, targets, np.int32(wait), gaps)
             overflowed = has_nonfinite(rule.weights)
         if overflowed:
             raise NumericalError("The readout overflowed. Lower the rate, or scale the inputs.")
-        return unpadded(guesses, wait), Learner(self.reservoir, rule, state)
+        guesses = jax.device_put(np.asarray(guesses)[wait:]) if wait else guesses
+        return guesses, Learner(self.reservoir, rule, state)
 
 
 @jax.jit(static_argnums=4)
@@ -97,15 +98,25 @@ def _learn(
             inputs = jnp.where(padding[:, None], jnp.nan, inputs)
             state, features = lax.scan(step_or_wait, state, inputs)
         else:
-            state, features = roll(reservoir, state, inputs, Resets(padding, state), keep=plain)
+            state, features = roll(
+                reservoir, state, inputs, Resets(padding, state), keep=features_of(reservoir)
+            )
         skipped = padding | jnp.isnan(inputs).any(axis=1)
         rule, guesses = rule.update(features, jnp.where(skipped[:, None], jnp.nan, targets))
         return (rule, state), guesses
 
     padding = jnp.arange(length, dtype=jnp.int32) < wait
-    blocks = [in_chunks(x, min(learner.rule.block, length)) for x in (inputs, targets, padding)]
-    (rule, state), guesses = lax.scan(advance, (learner.rule, learner.state), tuple(blocks))
+    size = min(learner.rule.block, length)
+    blocks = _in_blocks(inputs, size), _in_blocks(targets, size), _in_blocks(padding, size)
+    (rule, state), guesses = lax.scan(advance, (learner.rule, learner.state), blocks)
     return guesses.reshape(-1, targets.shape[1])[-length:], rule, state
+
+
+def _in_blocks(array: Array, block: int) -> Array:
+    """More padding goes in front, as zeros or True."""
+    padding = [(-len(array) % block, 0)] + [(0, 0)] * (array.ndim - 1)
+    padded = jnp.pad(array, padding, constant_values=array.dtype == bool)
+    return padded.reshape(-1, block, *array.shape[1:])
 
 
 def rls(
@@ -134,13 +145,13 @@ def lms(
     dtype = reservoir.dtype
     step = as_setting(rate, "rate", dtype, high=2 if normalize else np.inf, above=True)
     weights = np.zeros((as_count(outputs, "outputs"), reservoir.width + 1), dtype)
-    rule = LMS(weights=weights, rate=step, normalize=bool(normalize), block=256)
+    rule = LMS(weights=staged(weights), rate=step, normalize=bool(normalize), block=256)
     return to_device(Learner(reservoir, rule, reservoir.initial_state()))
 
 
 def force(
     reservoir: Reservoir,
-    series: Float[ArrayLike, "time channels"],
+    series: Series,
     *,
     ridge: ArrayLike = 1.0,
     washout: int | None = None,
@@ -150,32 +161,63 @@ def force(
     activity from chaotic neural networks").
 
     After the washout the reservoir is fed its own output, while RLS keeps that close to the series.
+
+    Args:
+        reservoir: FORCE can tame one that is chaotic by itself.
+        series: One `(time, channels)` series. NaN is a gap.
+        ridge: As in `rls`.
+        washout, dt: As in `fit`.
+
+    Returns:
+        The model, and its state after the last sample.
+
+    Raises:
+        DataError: If the series or a setting cannot be used.
+        NumericalError: If the readout overflows.
     """
-    dtype = reservoir.dtype
-    values = as_series(series, channels=reservoir.inputs, dtype=dtype)
-    washout = default_washout([values]) if washout is None else as_count(washout, "washout", 0)
+    how: dict[str, Any] = {"channels": reservoir.inputs, "dtype": reservoir.dtype}
+    dataset = Dataset.of(series, washout=washout, dt=dt, **how)
+    if len(dataset.series) > 1:
+        raise DataError(f"FORCE learns one series, not {len(dataset.series)}.")
     learner = rls(reservoir, reservoir.inputs, ridge=ridge)
-    step = as_setting(dt, "dt", dtype, above=True)
-    model, state = _force(learner, *join([values], washout), washout, step)
+    model, state = _force(learner, dataset.block(), dataset.washout)
     if has_nonfinite(model.readout):
         raise NumericalError("The readout overflowed. Use tanh, or a larger ridge.")
-    return model, state
+    return model.named(dataset.names), state
 
 
-@jax.jit(static_argnums=3)
-def _force(
-    learner: Learner, values: Array, position: Array, washout: int, dt: Array
-) -> tuple[Forecaster, Array]:
-    reservoir = learner.reservoir
-    samples = prepare(values, position, washout, standardize=True, gaps=True)
+@jax.jit(static_argnums=2)
+def _force(learner: Learner, block: Block, washout: int) -> tuple[Forecaster, Array]:
+    reservoir, statistics = learner.reservoir, block.statistics()
+    scaling = Scaling.of(statistics.mean, statistics.spread)
 
     def advance(loop: tuple[Any, Array], target: Array) -> tuple[Any, Array]:
         rule, guess = loop[0].update(reservoir.features(loop[1])[None], target[None])
         return (rule, reservoir.step(loop[1], guess[0])), guess[0] - target
 
-    state = roll(reservoir, learner.state, samples.inputs[: washout + 1])[0]
-    targets = samples.scaling.encode(values[washout + 1 :])
+    state = roll(reservoir, learner.state, scaling.encode(block.filled(statistics))[: washout + 1])[
+        0
+    ]
+    targets = scaling.encode_gaps(block.inputs[washout + 1 :])
     (rule, state), errors = lax.scan(advance, (learner.rule, state), targets)
-    residual = jnp.sqrt(jnp.nan_to_num(jnp.nanmean(errors[len(errors) // 2 :] ** 2, axis=0)))
-    how: dict[str, Any] = {"ridge": rule.ridge, "noise": None, "residual": residual}
-    return samples.forecaster(reservoir, rule.readout, carry=None, dt=dt, **how), state
+    assert isinstance(rule, RLS)
+    fitting = Fitting(
+        ridge=rule.ridge,
+        noise=jnp.zeros_like(rule.ridge),
+        washout=block.washout,
+        samples=statistics.samples,
+        residual=jnp.sqrt(jnp.nan_to_num(jnp.nanmean(errors[len(errors) // 2 :] ** 2, axis=0))),
+        standardize=True,
+        intercept=True,
+        gaps=statistics.gaps,
+    )
+    model = Forecaster(
+        reservoir=reservoir,
+        readout=rule.readout,
+        scaling=scaling,
+        mean=statistics.mean,
+        spread=statistics.spread,
+        dt=block.dt,
+        fitting=fitting,
+    )
+    return model, state

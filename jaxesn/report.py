@@ -33,7 +33,7 @@ img {{ width: 100%; margin-top: 2rem }}
 </style>
 <h1>{title}</h1>
 <p>{samples:,} samples of {names}, dt {dt:g}. Times and rates are in the unit in which dt is given:
-days for dates, or months for monthly data. The plots show the first channel.</p>
+days for dates, or months for monthly data. The plots show the first channel that is forecast.</p>
 <div>{table}</div>
 <img alt="A forecast, the attractors, exponents, eigenvalues and persistence diagrams"
   src="data:image/png;base64,{image}">
@@ -41,18 +41,25 @@ days for dates, or months for monthly data. The plots show the first channel.</p
 """
 
 
+def _shown_channel(evidence: Evidence) -> int:
+    """The first that is forecast."""
+    return min(set(range(evidence.series.shape[1])) - set(evidence.known))
+
+
 def figure(evidence: Evidence, name: str = "channel 1") -> "Figure":
-    """The evidence in one figure. Plots of the data show the first channel, called `name`."""
+    """The evidence in one figure. Plots of the data show one channel, called `name`."""
     from matplotlib.figure import Figure
 
     result = Figure(figsize=(12, 10), layout="constrained")
     ax = result.subplot_mosaic("FFF;SDR;LEH", height_ratios=(2, 3, 3))
     shapes, reference = evidence.shapes, evidence.reference
-    plot.forecast(evidence.forecast, evidence.truth, dt=evidence.dt, ax=ax["F"])
+    shown = [_shown_channel(evidence)]
+    run, series = evidence.run[:, shown], evidence.series[:, shown]
+    plot.forecast(evidence.forecast[:, shown], evidence.truth[:, shown], dt=evidence.dt, ax=ax["F"])
     ax["F"].set(title="A typical forecast", ylabel=literal(name))
-    plot.distribution(evidence.run[: evidence.escape], evidence.series, ax=ax["D"])
+    plot.distribution(run[: evidence.escape], series, ax=ax["D"])
     ax["D"].set(title="Long-run distribution", xlabel=literal(name))
-    stretch = evidence.run[: None if evidence.escape is None else evidence.escape + 1][
+    stretch = run[: None if evidence.escape is None else evidence.escape + 1][
         -6 * len(evidence.truth) :
     ]
     plot.forecast(stretch, dt=evidence.dt, ax=ax["R"])
@@ -97,10 +104,21 @@ def write_report(
     names: Sequence[str] | None = None,
     title: str = "Has the network learned the dynamics?",
 ) -> Path:
-    """Write `report.html` and `report.json` into a folder, and return the page's path."""
+    """Write `report.html` and `report.json` into a folder.
+
+    Args:
+        verification: From `verify`.
+        folder: It is made if need be.
+        names: Of the channels; by default the model's own.
+        title: Of the page.
+
+    Returns:
+        The page's path.
+    """
     evidence = verification.evidence
-    names = names or [f"channel {k + 1}" for k in range(evidence.series.shape[1])]
-    figure(evidence, names[0]).savefig(image := io.BytesIO(), format="png", dpi=110)
+    names = names or evidence.names or [f"channel {k + 1}" for k in range(evidence.series.shape[1])]
+    image = io.BytesIO()
+    figure(evidence, names[_shown_channel(evidence)]).savefig(image, format="png", dpi=110)
     page = _PAGE.format(
         title=html.escape(title),
         samples=len(evidence.series),

@@ -19,18 +19,17 @@ from sklearn.utils import (
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .checks import DataError, as_count, as_setting
+from .checks import as_count, as_setting
+from .data import Dataset, Scaling
+from .data.series import as_series_list, as_targets
+from .errors import DataError
+from .models import fit
+from .models.classification import Pooling, calibrate
+from .models.opening import Opening
 from .reservoirs import ESN, Augmented, Reservoir
 from .search import autofit
 from .search.classifiers import search_classifier
-from .search.supervised import best_ridge
-from .series import as_series_list
-from .training import fit
-from .training.classification import Pooling, calibrate
-from .training.fitting import default_washout
-from .training.forecaster import Scaling
-from .training.opening import Opening
-from .training.pairs import as_targets
+from .search.ridges import best_ridge
 
 __all__ = ["ESNClassifier", "ESNRegressor"]
 
@@ -87,16 +86,25 @@ class _Estimator(BaseEstimator):
 
     def _fit_steps(self, inputs: list[np.ndarray], targets: list[np.ndarray]) -> None:
         reservoir, key = self._draw()
-        washout = min(default_washout(inputs), 100) if self.washout is None else self.washout
-        washout = as_count(washout, "washout", 0)
+        dataset = Dataset.of(inputs, targets, washout=self.washout, channels=reservoir.inputs)
+        washout = min(dataset.washout, 100) if self.washout is None else dataset.washout
         if as_count(self.trials, "trials", 0):
-            how = {"washout": washout, "key": key, "trials": self.trials, "progress": False}
-            found = autofit(inputs, targets, reservoir=reservoir, **how)
+            found = autofit(
+                inputs,
+                targets,
+                reservoir=reservoir,
+                washout=washout,
+                key=key,
+                trials=self.trials,
+                progress=False,
+            )
             model, state = found.model, found.state
         else:
             ridge = self.ridge
-            ridge = best_ridge(reservoir, inputs, targets, washout) if ridge is None else ridge
+            if ridge is None:
+                ridge = best_ridge(reservoir, dataclasses.replace(dataset, washout=washout))
             model, state = fit(reservoir, inputs, targets, ridge=ridge, washout=washout)
+        assert model.fitting is not None
         self.model_, self.ridge_ = jax.device_get(model), float(model.fitting.ridge)
         self._opening = Opening.of(inputs, targets, state)
 

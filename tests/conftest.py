@@ -1,13 +1,17 @@
 import contextlib
 import os
+from typing import NamedTuple
 
 import hypothesis
 import jax
 import numpy as np
 import pytest
 import threadpoolctl
+from jaxtyping import install_import_hook
 
-import jaxesn as jx
+install_import_hook("jaxesn", "shape_checks.checked")
+
+import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
 if jax.__version__.startswith("0.10."):  # most of the suite's time goes into compiling
@@ -40,6 +44,13 @@ def esn():
     return jx.ESN.random(
         40, 3, key=jax.random.key(0), spectral_radius=0.5, input_scale=0.3, leak=0.8
     )
+
+
+@pytest.fixture(params=["kernels", "pure"])
+def backend(request):
+    """Runs a test with the CPU's own kernels, and again in pure JAX."""
+    with jx.pure_jax(request.param == "pure"):
+        yield
 
 
 @pytest.fixture
@@ -76,3 +87,41 @@ def from_x(lorenz):
     settings = {"spectral_radius": 0.3, "input_scale": 0.4, "bias_scale": 1.2, "leak": 0.25}
     esn = jx.ESN.random(200, key=jax.random.key(0), **settings)
     return jx.fit(esn, lorenz[:10_000, 0], ridge=1e-22, noise=1e-7, dt=0.01)
+
+
+class Case(NamedTuple):
+    system: jx.Map
+    x: np.ndarray
+    model: jx.Forecaster
+    state: jax.Array
+
+
+@pytest.fixture(scope="session")
+def clear_case():
+    """The Lorenz system from x, with every verdict on it far from its threshold.
+
+    At ρ = 26 the wings have wide holes, and 500 time units pin the zero exponent down. The orbit is
+    integrated in plain Python, so that no compiler's rounding leads it another way.
+    """
+    dt, substeps, point, x = 0.025, 10, [1.0, 1.0, 20.0], []
+
+    def rate(x, y, z):
+        return 10 * (y - x), x * (26 - z) - y, x * y - 8 / 3 * z
+
+    def moved(point, slope, time):
+        return [p + time * s for p, s in zip(point, slope, strict=True)]
+
+    h = dt / substeps
+    for _ in range(21_000):
+        for _ in range(substeps):
+            slopes = [rate(*point)]
+            for time in (h / 2, h / 2, h):
+                slopes.append(rate(*moved(point, slopes[-1], time)))
+            point = moved(
+                point, [a + 2 * b + 2 * c + d for a, b, c, d in zip(*slopes, strict=True)], h / 6
+            )
+        x.append(point[0])
+    settings = {"spectral_radius": 0.3, "input_scale": 0.4, "bias_scale": 1.2, "leak": 0.5}
+    esn, x = jx.ESN.random(200, key=jax.random.key(0), **settings), np.array(x[1000:])
+    fitted = jx.fit(esn, x, ridge=1e-16, noise=1e-5, dt=dt)
+    return Case(jx.systems.lorenz(dt, rho=26.0), x, *fitted)

@@ -9,13 +9,16 @@ import numpy as np
 import pytest
 
 import jaxesn as jx
-from jaxesn import capacity, devices, fractal
-from jaxesn.embedding import approximation, contraction, family, immersion
-from jaxesn.embedding.equilibria import _jacobian, _search
-from jaxesn.embedding.trust import _along
-from jaxesn.search import descent, evaluation, finetuning, supervised, sweeps
-from jaxesn.search.holdout import Holdout
-from jaxesn.training import classification, pieces
+from jaxesn import capacity, fractal
+from jaxesn._backend import devices
+from jaxesn.analysis.driven import _conditional
+from jaxesn.analysis.equilibria import _jacobian, _search
+from jaxesn.analysis.trust import _along
+from jaxesn.data import Dataset
+from jaxesn.embedding import approximation, family, immersion
+from jaxesn.models import RidgeRecipe, classification
+from jaxesn.models.fitting import _fit
+from jaxesn.search import descent, finetuning
 
 KEY = jax.random.key(0)
 SERIES = np.sin(np.arange(700)[:, None] * [0.1, 0.23]).astype(np.float32)
@@ -34,17 +37,15 @@ def forecast_loss(leak, x, solver):
     return jx.nmse(jx.forecast(model, state, 9)[0], x[:9])
 
 
-def setting():
-    return evaluation.Setting(network(), jnp.float32(0), jnp.float32(1), jnp.array([1e-2, 1]))
+def recipe(**options):
+    return RidgeRecipe.of(
+        network(), ridge=jnp.array([1e-2, 1]), several=True, **options
+    ).stackable()
 
 
-def holdout():
+def objective(*targets, **options):
     with jax.core.eval_context():
-        return Holdout.of([SERIES], folds=2)
-
-
-def pairs(x):
-    return jx.training.pairs.Pairs.of([x], [x], 20)
+        return jx.objective(SERIES, *targets, **options)
 
 
 def theory(x):
@@ -55,24 +56,31 @@ def theory(x):
 
 
 def gradients(x):
-    task, box = descent.task_for(holdout(), True, 1.0, KEY), {"leak": jnp.array([0.1, 1])}
-    box = descent._Box(box, {"ridge": x[0, 0], "noise": x[0, 1]})
-    weights = finetuning._weights(network())
+    task, single = descent.Task(objective(folds=1)), RidgeRecipe.of(network(), increment=True)
+    box = descent._Box(
+        {"leak": jnp.array([0.1, 1])}, {"ridge": x[0, 0], "noise": x[0, 1]}, frozenset()
+    )
     return (
-        descent._tune_slope({"leak": x[0, 0]}, box, network(), task._replace(exponent=x[0, 0])),
-        finetuning._finetune_slope(weights, fitted(x)[0], task, KEY),
+        descent._tune_slope({"leak": x[0, 0]}, box, single, task._replace(exponent=x[0, 0])),
+        finetuning._finetune_slope(finetuning._weights(network()), single, task, KEY),
     )
 
 
 def intervals(x):
     model, state = fitted(x)
     parts = (jnp.ones(shape) for shape in ((5, 2), 2, (201, 5, 2), 2, 2))
-    return jx.search.Ensemble((model, model), *parts).forecast(jnp.stack([state, state]), 9)
+    return jx.models.Ensemble((model, model), *parts).forecast(jnp.stack([state, state]), 9)
 
 
-def piece(x):
-    summary, esn = jx.readouts.QR.init(20, 2, x.dtype), network()
-    return pieces._add(summary, esn.initial_state(), esn, x, 0, 20, (x[0], x[1]), (None,) * 3)
+def pieces(x):
+    """The first block of a stream and its last, padded as in an eager call."""
+    block, single = Dataset.of(x).block(1024), RidgeRecipe.of(network(), noise=1e-3)
+    return _fit(single, block, single.absorb(block))
+
+
+def with_inputs(x):
+    model, state = fitted(x, known=[1])
+    return jx.lyapunov(model, state, 2, series=x).exponents, jx.refit(model.limited((-2, 2)), x)
 
 
 def symbols(_):
@@ -125,18 +133,19 @@ PROGRAMS = {
     ),
     "valid_time": lambda x: jx.valid_time(jx.forecast(*fitted(x), 9)[0], x[:9]),
     "intervals": intervals,
-    "autofit": lambda _: evaluation.evaluate(setting(), holdout(), KEY),
-    "sweep": lambda _: sweeps._held_out_scores(setting(), (holdout(), "normal"), KEY),
-    "cross-validation": lambda x: supervised.cross_validate(setting(), pairs(x), KEY),
+    "autofit": lambda _: objective(folds=2).evaluate(recipe()),
+    "sweep": lambda _: objective(folds=1).scores(recipe(solver="normal")),
+    "cross-validation": lambda _: objective(SERIES).scores(recipe()),
+    "known inputs": with_inputs,
     "tune and finetune": gradients,
-    "fit_pieces": piece,
+    "fit_pieces": pieces,
     "classifier": lambda x: classification._pool(
         network(), fitted(x)[0].scaling, x[:, None], jnp.array([9]), 3
     ),
     "equilibria": lambda x: (_search(fitted(x)[0], x[:3]), _jacobian(*fitted(x))),
     "trust": lambda x: (
         _along(fitted(x)[0], x, 2, 20),
-        contraction._conditional(network(), x, 1, 1.0),
+        _conditional(network(), x, 1, 1.0),
     ),
     "embedding": theory,
     "fractal": symbols,

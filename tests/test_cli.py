@@ -71,6 +71,27 @@ def test_an_ensemble_gives_intervals(tmp_path):
     assert 0.6 < np.mean((forecast["b_lower"] < truth) & (truth < forecast["b_upper"])) < 0.97
 
 
+def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
+    control, level = np.random.default_rng(0).uniform(-1, 1, 700), [0.0]
+    for u in control[:-1]:
+        level.append(0.8 * level[-1] + np.sin(u))
+    days = pd.date_range("2024-01-01", periods=700)
+    frame = pd.DataFrame({"date": days, "valve": control, "level": level})
+    frame[:600].to_csv(tmp_path / "data.csv", index=False)
+    frame[["date", "valve"]][550:].to_csv(tmp_path / "plan.csv", index=False)
+    frame[["date", "valve"]][601:].to_csv(tmp_path / "late.csv", index=False)
+    jaxesn("fit data.csv --known Valve --out m.npz --size 30 --trials 8 --members 2", tmp_path)
+    result = jaxesn("forecast m.npz --steps 50 --known plan.csv --interval 0.9", tmp_path)
+    forecast = pd.read_csv(io.StringIO(result.stdout))
+    assert_allclose(forecast[["valve", "level"]], frame[["valve", "level"]][600:650], atol=0.05)
+    for options, message in [
+        ("--steps 50", "coming values of valve"),
+        ("--steps 101 --known plan.csv", "inputs for 100 steps"),
+        ("--steps 50 --known late.csv", "no row for 2025-08-23"),
+    ]:
+        assert message in jaxesn(f"forecast m.npz {options}", tmp_path).stderr
+
+
 def test_the_report(folder, tmp_path):
     result = jaxesn(f"report model.npz data.csv --out {tmp_path}", folder)
     assert "the series repeats" in result.stdout, result.stderr

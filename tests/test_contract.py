@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
+from jaxesn.data import stream
 
 KEY = jax.random.key(1)
 
@@ -16,16 +17,21 @@ def network(size, inputs):
     return jx.ESN.random(size, inputs, key=KEY, spectral_radius=0.2, input_scale=0.3)
 
 
+def differenced(reservoir):
+    share, gain = (jax.numpy.array(x, float) for x in ([0, 1, 0], [1, 9, 1]))
+    return jx.reservoirs.Differenced(reservoir, share, gain)
+
+
 KINDS = {
     "esn": lambda: network(60, 3),
     "nvar": lambda: jx.NVAR.of(3, taps=2, stride=2),
     "deep": lambda: jx.Deep.random([30, 20, 20], 3, key=KEY, spectral_radius=0.2),
     "augmented": lambda: jx.Augmented(network(30, 3), squares=True, with_inputs=True),
     "local": lambda: jx.Local(network(40, 3), groups=3, halo=1),
-    "shared": lambda: jx.Local(jx.NVAR.of(3), groups=3, halo=1, shared=True, periodic=False),
-    "differenced": lambda: jx.reservoirs.Differenced(
-        network(60, 3), *(jax.numpy.array(x, float) for x in ([0, 1, 0], [1, 9, 1]))
-    ),
+    "shared": lambda: jx.Local(jx.NVAR.of(3), groups=3, halo=1, shared=True),
+    "differenced": lambda: differenced(network(60, 3)),
+    "augmented local": lambda: jx.Augmented(KINDS["local"](), squares=True, with_inputs=True),
+    "differenced local": lambda: differenced(jx.Local(network(60, 3), groups=3, halo=1)),
     "coder": lambda: jx.reservoirs.ArithmeticCoder.of([0.3, 0.7], [-1, 1], units=2),
 }
 LEARNERS = ["nvar", "deep", "augmented", "local"]
@@ -51,22 +57,105 @@ def test_rollouts_in_float32(kind):
         assert np.linalg.norm(slope, 2) <= reservoir.lipschitz * (1 + 1e-5)
 
 
-@pytest.mark.parametrize("kind", [*LEARNERS, "shared", "differenced"])
+def rotating_wave(length):
+    """Three sites with the same laws, as a shared readout needs."""
+    phases = 0.1 * np.arange(length)[:, None] + 2 * np.pi / 3 * np.arange(3)
+    return 8 * np.sin(phases) + 2 * np.sin(2 * phases)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "coder"])
 def test_fitting_saving_and_sweeping(kind, lorenz, tmp_path):
-    reservoir, series = KINDS[kind](), lorenz[:1500]
+    whole = rotating_wave(1510) if kind == "shared" else lorenz[:1510]
+    reservoir, series, truth = KINDS[kind](), whole[:1500], whole[1500:]
     model, state = jx.fit(reservoir, series, ridge=1e-9, washout=100, increment=True)
     assert_allclose(jx.synchronize(model, series), state, atol=1e-12)
     values = jx.forecast(model, state, 10)[0]
-    assert_allclose(values, lorenz[1500:1510], atol=5 if kind == "shared" else 0.1)
+    assert_allclose(values, truth, atol=0.1)
+    assert np.abs(series[-1] - truth).max() > 1  # so repeating the last value would fail
     jx.save(tmp_path / "model.npz", model, state)
     assert np.array_equal(jx.forecast(*jx.load(tmp_path / "model.npz"), 10)[0], values)
 
     def miss(model, state):
-        return jax.numpy.abs(jx.forecast(model, state, 10)[0] - lorenz[1500:1510]).max()
+        return jax.numpy.abs(jx.forecast(model, state, 10)[0] - truth).max()
 
     how = {"objective": miss, "washout": 100, "increment": True, "progress": False}
     swept = jx.sweep(reservoir, series, {"ridge": [1e-9, 1]}, **how)
     assert swept.scores[0] == pytest.approx(float(miss(model, state)), rel=1e-2)
+
+
+def assert_same_fit(one, other, atol=1e-8):
+    assert jax.tree.structure(one) == jax.tree.structure(other)
+    for mine, theirs in zip(*map(jax.tree.leaves, (one, other)), strict=True):
+        assert_allclose(mine, theirs, rtol=1e-7, atol=atol, strict=True)
+
+
+def gappy(lorenz, channels):
+    """One gap lies across the edge of a stream's first block."""
+    series = lorenz[:1300, :channels].copy()
+    series[505:520, 0] = series[1290] = np.nan
+    return series
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("targets", [False, True], ids=["forecaster", "filter"])
+def test_a_fit_is_the_same_whole_in_pieces_and_under_jit(kind, targets, lorenz, monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK_ROWS", 512)
+    reservoir = KINDS[kind]()
+    data = (gappy(lorenz, reservoir.inputs), *[lorenz[:1300, 1:] ** 2] * targets)
+    how = {"ridge": 0.1, "noise": 0.01, "key": KEY, "washout": 30, "increment": not targets}
+    whole = jx.fit(reservoir, *data, **how)
+    parts = [np.split(x, [1, 50, 1100]) for x in data]
+    pieces = list(zip(*parts, strict=True)) if targets else parts[0]
+    assert_same_fit(jx.fit_pieces(reservoir, pieces, **how), whole)
+    assert_same_fit(jax.jit(lambda r, *data: jx.fit(r, *data, **how))(reservoir, *data), whole)
+
+
+@pytest.mark.parametrize("kind", ["esn", "augmented local", "shared"])
+def test_a_stream_without_noise_or_gaps_ends_in_the_right_state(kind, lorenz, monkeypatch):
+    monkeypatch.setattr(stream, "BLOCK_ROWS", 512)
+    reservoir, series = KINDS[kind](), lorenz[:1025]
+    model, state = jx.fit(reservoir, iter(np.split(series, 5)), ridge=0.1, increment=True)
+    assert model.fitting.samples == 1025
+    assert_allclose(state, jx.synchronize(model, series), atol=1e-12)
+
+
+def changes_of_all(reservoir):
+    gain = jax.numpy.full(reservoir.inputs, 3.0)
+    return jx.reservoirs.Differenced(reservoir, gain / 3, gain)
+
+
+WRAPPERS = {
+    "nothing added": jx.Augmented,
+    "squares and inputs": lambda inner: jx.Augmented(inner, squares=True, with_inputs=True),
+    "differenced": changes_of_all,
+    "both": lambda inner: jx.Augmented(changes_of_all(inner), with_inputs=True),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("shared", [False, True], ids=["apart", "shared"])
+def test_a_wrapper_round_a_local_reservoir_keeps_it_local(wrapper, shared):
+    series = np.random.default_rng(0).normal(size=(300, 8)).cumsum(axis=0)
+    wrap, inner = WRAPPERS[wrapper], network(10, 4)
+    sites = {"groups": 4, "halo": 1, "shared": shared, "periodic": shared}
+    outside = jx.fit(wrap(jx.Local(inner, **sites)), series, ridge=0.1, increment=True)
+    inside = jx.fit(jx.Local(wrap(inner), **sites), series, ridge=0.1, increment=True)
+    assert_allclose(jx.forecast(*outside, 5)[0], jx.forecast(*inside, 5)[0], atol=1e-9)
+    assert_allclose(outside[1], jx.synchronize(outside[0], series), atol=1e-12)
+    disturbed = series.copy()
+    disturbed[:, 4] += 1  # beyond the first group's halo
+    after = outside[0].observe(jx.synchronize(outside[0], disturbed))
+    assert_allclose(after[:2], outside[0].observe(outside[1])[:2], atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["esn", "local", "shared"])
+@pytest.mark.parametrize("solver", ["qr", "normal"])
+def test_pure_jax_gives_the_same_fit(kind, solver, lorenz):
+    how = {"ridge": 0.1, "solver": solver, "chunk": 400}
+    with jx.pure_jax(False):
+        expected = jx.fit(KINDS[kind](), lorenz[:1100], **how)
+    with jx.pure_jax():
+        assert_same_fit(jx.fit(KINDS[kind](), lorenz[:1100], **how), expected)
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn.search import automatic, holdout
+from jaxesn.data.statistics import trending
+from jaxesn.search import automatic
 
 KEY = jax.random.key(0)
 SMALL = {"size": 40, "trials": 24, "progress": False}
@@ -121,7 +122,7 @@ def test_ctrl_c_saves_the_best_so_far_and_a_new_process_repeats_a_key(tmp_path):
 @pytest.mark.slow
 def test_a_level_that_the_dynamics_depend_on_is_not_taken_for_a_trend(monkeypatch, lorenz):
     switch = np.where(np.arange(500) < 270, -3, 3) + WAVE[:500] + np.arange(500) / 2000
-    assert not holdout.trending([switch[:, None]]).any()
+    assert not trending([switch[:, None]]).any()
     monkeypatch.setattr(automatic, "trending", lambda _: np.ones(3, bool))
     assert isinstance(jx.autofit(lorenz[:1500], **SMALL).model.reservoir, jx.ESN)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn import devices
+from jaxesn._backend import devices
 
 KEY = jax.random.key(2)
 INPUTS = np.random.default_rng(0).normal(size=(203, 2))

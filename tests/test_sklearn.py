@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from jaxesn.models.classification import calibrate, discriminants
 from jaxesn.sklearn import ESNClassifier, ESNRegressor
-from jaxesn.training.classification import calibrate, discriminants
 
 UNORDERED = {
     "check_methods_sample_order_invariance": "A prediction depends on the rows before it.",
@@ -76,7 +76,7 @@ def test_a_frame_keeps_its_names_without_a_warning(lorenz):
 
 
 def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz):
-    X, y = lorenz[:3000, :1], lorenz[:3000, 2]
+    X, y = lorenz[:12_000:4, :1], lorenz[:12_000:4, 2]  # so that each fold sees both wings often
     with jax.enable_x64(False):
         pipeline = make_pipeline(StandardScaler(), ESNRegressor(size=60))
         grid = {"esnregressor__spectral_radius": [0.0, 0.9]}
@@ -85,6 +85,6 @@ def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz)
     assert search.best_params_ == {"esnregressor__spectral_radius": 0.9}
     assert values.dtype == np.float64
     assert np.array_equal(values, search.predict(X))
-    assert search.best_score_ > 0.8
+    assert search.best_score_ > 0.9
     several = ESNRegressor(size=60).fit(np.split(X, [1000]), np.split(y, [1000]))
     assert several.score(np.split(X, [1700]), np.split(y, [1700])) > 0.9

@@ -14,12 +14,11 @@ def notes(verification):
     return {finding.name: finding.note for finding in verification.failures}
 
 
-def test_a_good_model_passes_and_is_reported(from_x, lorenz, tmp_path):
-    verification = jx.verify(from_x[0], lorenz[:10_000, 0], system=jx.systems.lorenz())
+def test_a_good_model_passes_and_is_reported(clear_case, tmp_path):
+    verification = jx.verify(clear_case.model, clear_case.x[5000:15_000], system=clear_case.system)
     assert verification.passed, verification
     passed = [finding.name for finding in verification.findings if finding.status == "pass"]
-    assert passed.count("Equilibrium") == 3
-    assert "Homology" in passed
+    assert (passed.count("Equilibrium"), passed.count("Homology")) == (3, 2)
     assert "Correlation dimension" in passed
     assert "Not trusted" in str(verification)
 
@@ -27,9 +26,8 @@ def test_a_good_model_passes_and_is_reported(from_x, lorenz, tmp_path):
     assert "&lt;b&gt;$\\x$" in page
     assert "http" not in page.split("base64")[0]
     numbers = json.loads((tmp_path / "report.json").read_text())
-    assert (numbers["trusted"][0], numbers["trusted"][2:]) == (True, [False, False])
-    first, second, third = numbers["homology"]["autonomous"]["h1_bars"][:3]
-    assert first >= second > 1.3 * third
+    assert numbers["trusted"] == [True, True, False, False]
+    assert numbers["homology"]["autonomous"]["betti"] == [1, 2]
 
 
 @pytest.fixture

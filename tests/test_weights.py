@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import jaxesn as jx
-from jaxesn import linalg
+from jaxesn._backend import linalg
 
 KEY = jax.random.key(1)
 

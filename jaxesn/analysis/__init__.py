@@ -1,15 +1,41 @@
-"""Measures of any map or cloud of points."""
+"""Measures of any map, model or cloud of points."""
 
 from .boxes import Boxes, count_boxes
 from .correlation import correlation_dimension
-from .exponents import Spectrum, growth_rates, kaplan_yorke, lyapunov
+from .driven import Listener, conditional_exponents, driven_states
+from .equilibria import Equilibrium, equilibria
+from .exponents import Spectrum, growth_rates, kaplan_yorke
 from .homology import Homology, diagram_distance, homology, landmarks
+from .lyapunov import lyapunov
 from .newton import Newton, newton
 from .projection import Projection, principal_components
 from .scaling import Scaling
+from .trust import ModelSpectrum, Trust, exponents_along, trust
 
 __all__ = [
-    "Boxes", "Homology", "Newton", "Projection", "Scaling", "Spectrum", "correlation_dimension",
-    "count_boxes", "diagram_distance", "growth_rates", "homology", "kaplan_yorke", "landmarks",
-    "lyapunov", "newton", "principal_components",
-]  # fmt: skip
+    "Boxes",
+    "Equilibrium",
+    "Homology",
+    "Listener",
+    "ModelSpectrum",
+    "Newton",
+    "Projection",
+    "Scaling",
+    "Spectrum",
+    "Trust",
+    "conditional_exponents",
+    "correlation_dimension",
+    "count_boxes",
+    "diagram_distance",
+    "driven_states",
+    "equilibria",
+    "exponents_along",
+    "growth_rates",
+    "homology",
+    "kaplan_yorke",
+    "landmarks",
+    "lyapunov",
+    "newton",
+    "principal_components",
+    "trust",
+]

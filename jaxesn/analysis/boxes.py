@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ..checks import DataError, as_array
-from ..series import as_series
+from ..checks import as_array
+from ..data.series import as_series
+from ..errors import DataError
 from .scaling import Scaling
 
 CHUNK = 2**20

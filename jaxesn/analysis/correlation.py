@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from ..checks import DataError, as_count, as_setting
-from ..series import as_series
+from ..checks import as_count, as_setting
+from ..data.series import as_series
+from ..errors import DataError
 from .scaling import Scaling
 
 _MOST_POINTS = 100_000

@@ -10,8 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from .. import devices, linalg, rollouts
-from ..checks import DataError, NumericalError, as_count, is_concrete
+from .._backend import devices, linalg, rollouts
+from .._backend.threads import in_threads
+from .._backend.tracing import is_concrete
+from ..checks import as_count
+from ..errors import DataError, NumericalError
 from ..maps import Map
 
 _BATCHES, _STUDENT = 10, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
@@ -37,7 +40,7 @@ class Spectrum(eqx.Module):
     times: Float[Array, " times"]
 
     @property
-    def intervals(self) -> Float[Array, "k 2"]:
+    def intervals(self) -> Float[Array, "*stack k 2"]:
         return jnp.stack([self.exponents - self.errors, self.exponents + self.errors], axis=-1)
 
     @property
@@ -106,7 +109,7 @@ def growth_rates(
         return (x, basis), jnp.log(lengths)
 
     def block(loop: Frame, items: Any) -> tuple[Frame, Array]:
-        x, tangents = rollouts.run(push, loop, items, _BLOCK)[0]
+        x, tangents = rollouts.scan(push, loop, items, _BLOCK)[0]
         basis, lengths = _orthonormalize(tangents)
         # If the directions have nearly merged, the weaker ones are lost: go again step by step.
         root = jnp.finfo(x.dtype).eps ** 0.5
@@ -123,7 +126,7 @@ def growth_rates(
     start = (x0, jnp.asarray(directions, x0.dtype))
     count = (steps or len(jax.tree.leaves(inputs)[0])) // _BLOCK
     if count < 200:
-        return rollouts.run(single, start, inputs, steps)[1]
+        return rollouts.scan(single, start, inputs, steps)[1]
     blocks = jax.tree.map(
         lambda x: x[: count * _BLOCK].reshape(count, _BLOCK, *x.shape[1:]), inputs
     )
@@ -156,7 +159,7 @@ def _orthonormalize(rows: Float[Array, "k n"]) -> tuple[Float[Array, "k n"], Flo
     return jnp.stack(done), jnp.sqrt(jnp.stack(lengths))
 
 
-def lyapunov(
+def along_orbit(
     system: Map,
     x0: Float[ArrayLike, " dim"],
     k: int | None = None,
@@ -164,19 +167,25 @@ def lyapunov(
     *,
     discard: int | None = None,
 ) -> Spectrum:
-    """The `k` largest Lyapunov exponents of a map, along `steps` steps of the orbit from `x0`.
-
-    By default k is the dimension, up to four. Before counting, `discard` steps (by default a tenth
-    as many, up to 2,000) let the orbit reach its attractor and the directions line up.
-    """
+    """`lyapunov` for a map that takes no input."""
     point, steps = system.as_point(x0), as_count(steps, "steps")
-    k = min(len(point), 4) if k is None else as_count(k, "k")
-    if k > len(point):
-        raise DataError(f"k is {k}, but a map of dimension {len(point)} has no more exponents.")
+    k = exponents_wanted(k, len(point))
     lining_up = min(steps // 10, 2000)
     discard = lining_up if discard is None else as_count(discard, "discard", 0)
     with devices.for_stepping((system, point), len(point)):
         spectrum = _in_pieces(system, point, k, steps, discard, lining_up)
+    return require_bounded(spectrum)
+
+
+def exponents_wanted(k: int | None, dimension: int) -> int:
+    """The number that was asked for, checked; by default the dimension, up to four."""
+    k = min(dimension, 4) if k is None else as_count(k, "k")
+    if k > dimension:
+        raise DataError(f"k is {k}, but a map of dimension {dimension} has no more exponents.")
+    return k
+
+
+def require_bounded(spectrum: Spectrum) -> Spectrum:
     if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
         raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
     return spectrum
@@ -193,7 +202,7 @@ def _in_pieces(
         return jax.block_until_ready(_growth(system, start, k, span, lead))
 
     if is_concrete(starts, system):
-        parts: Any = list(devices.in_threads(piece, np.asarray(starts), len(point)))
+        parts: Any = list(in_threads(piece, np.asarray(starts), len(point)))
     else:
         parts = lax.map(piece, starts)
     return _spectrum(parts, steps, system.dt)
@@ -219,7 +228,7 @@ def _growth(system: Map, x0: Array, k: int, steps: int, discard: int) -> Array:
         growth = growth_rates(lambda x, _: system.step(x), x0, None, k, total)
     else:
         # Small Jacobians cost little more in a batch than one alone, so the orbit is run first.
-        points = rollouts.run(lambda x, _: (system.step(x), x), x0, None, total + -total % 256)[1]
+        points = rollouts.scan(lambda x, _: (system.step(x), x), x0, None, total + -total % 256)[1]
         slopes = lax.map(jax.vmap(jax.jacfwd(system.step)), points.reshape(-1, 256, len(x0)))
         slopes = jnp.where(jnp.isfinite(points[total - 1]).all(), slopes, jnp.nan)
         growth = growth_rates(

@@ -2,12 +2,17 @@
 
 import dataclasses
 import warnings
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
-from ..checks import DataError, as_count
-from ..series import as_series
+from .._backend import linalg
+from .._backend.tracing import array_module
+from ..checks import as_count
+from ..data.series import as_series
+from ..errors import DataError
 
 # By the highest dimension: the landmarks taken by default, and the most that ripser can manage.
 _LANDMARKS = {0: (600, 20_000), 1: (600, 5_000), 2: (300, 800)}
@@ -58,18 +63,31 @@ def landmarks(
     points: Float[np.ndarray, "points dim"], count: int
 ) -> tuple[Int[np.ndarray, " k"], float]:
     """Up to `count` points, each the farthest from those before, and the radius they cover."""
-    centered = points - points.mean(axis=0)
-    squares = np.einsum("ij,ij->i", centered, centered)
-    nearest, chosen = np.full(len(points), np.inf), [int(squares.argmax())]
+    chosen, largest = [], None
+    for index, square in farthest_points(points):
+        chosen.append(int(index))
+        largest = square if largest is None else largest
+        if len(chosen) == count or square <= 1e-14 * largest:
+            break
+    return np.array(chosen), float(np.sqrt(max(square, 0)))
+
+
+def farthest_points(points: Any) -> Iterator[tuple[Any, Any]]:
+    """Without end, the index of the point that is farthest from those before, and the square of
+    the radius that they then cover. The points may be traced."""
+    xp = array_module(points)
+    product: Any = np.matmul if xp is np else linalg.matmul
+    centered = points - points.mean(axis=0, keepdims=True)
+    squares = xp.sum(centered**2, axis=1)
+    index, nearest = squares.argmax(), xp.full_like(squares, np.inf)
     while True:
-        distances = centered @ (-2 * centered[chosen[-1]])
+        distances = product(centered, -2 * centered[index])
         distances += squares
-        distances += squares[chosen[-1]]
-        np.minimum(nearest, distances, out=nearest)
-        farthest = int(nearest.argmax())
-        if len(chosen) == count or nearest[farthest] <= 1e-14 * squares[chosen[0]]:
-            return np.array(chosen), float(np.sqrt(max(nearest[farthest], 0)))
-        chosen.append(farthest)
+        distances += squares[index]
+        nearest = xp.minimum(nearest, distances)
+        farthest = nearest.argmax()
+        yield index, nearest[farthest]
+        index = farthest
 
 
 def homology(

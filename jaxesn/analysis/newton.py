@@ -12,11 +12,11 @@ from jaxtyping import Array, Float
 class Newton(eqx.Module):
     """The iterates, from the start on, and how far the last is from being fixed: ‖f(x) − x‖."""
 
-    path: Float[Array, "iterations+1 dim"]
+    path: Float[Array, "iterates dim"]
     residual: Float[Array, ""]
 
     @property
-    def point(self) -> Float[Array, " dim"]:
+    def point(self) -> Float[Array, "*stack dim"]:
         return self.path[..., -1, :]
 
 

@@ -5,8 +5,9 @@ import dataclasses
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from ..checks import DataError, as_count
-from ..series import as_series
+from ..checks import as_count
+from ..data.series import as_series
+from ..errors import DataError
 
 
 @dataclasses.dataclass(frozen=True)

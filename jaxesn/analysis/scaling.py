@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Real
 
 TOO_FEW_POINTS = "too few points for the scales"
 NO_SCALING_RANGE = "no scaling range"
@@ -24,8 +24,8 @@ class Scaling:
     dimension: float
     error: float
     flag: str | None
-    scales: Float[np.ndarray, " scales"] = dataclasses.field(repr=False)
-    counts: Float[np.ndarray, " scales"] = dataclasses.field(repr=False)
+    scales: Real[np.ndarray, " scales"] = dataclasses.field(repr=False)
+    counts: Real[np.ndarray, " scales"] = dataclasses.field(repr=False)
     fitted: Bool[np.ndarray, " scales"] = dataclasses.field(repr=False)
 
     @property

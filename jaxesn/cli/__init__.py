@@ -49,6 +49,10 @@ def fit(
     columns: Annotated[
         str | None, Option(metavar="A,B", help="Channels, by name or number.")
     ] = None,
+    known: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Channels that are inputs, whose coming values will be given."),
+    ] = None,
     dt: Annotated[float | None, Option(help="Time between rows; overrides a time column.")] = None,
     size: Annotated[int | None, Option(min=1, help="Units in the network.  [default: 300]")] = None,
     trials: Trials = None,
@@ -66,7 +70,10 @@ def fit(
     from . import commands
 
     names = None if columns is None else columns.split(",")
-    commands.fit(data, out, names, dt, sheet, seed, members, size=size, trials=trials, aim=aim)
+    inputs = [] if known is None else known.split(",")
+    commands.fit(
+        data, out, names, inputs, dt, sheet, seed, members, size=size, trials=trials, aim=aim
+    )
 
 
 @app.command()
@@ -76,6 +83,10 @@ def forecast(
     recent: Annotated[
         str | None,
         Option("--from", metavar="DATA", help="Go on from these data, not the training data."),
+    ] = None,
+    known: Annotated[
+        str | None,
+        Option(metavar="DATA", help="The coming values of the channels that were fitted as known."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write here, not to standard output.")
@@ -90,7 +101,7 @@ def forecast(
     _start_jax()
     from . import commands
 
-    commands.forecast(model, steps, recent, sheet, out, interval)
+    commands.forecast(model, steps, recent, known, sheet, out, interval)
 
 
 @app.command()
@@ -112,7 +123,7 @@ def _start_jax() -> None:
     import jax
     import platformdirs
 
-    from ..devices import has_float64
+    from .._backend.devices import has_float64
     from . import commands  # noqa: F401
 
     gc.freeze()

@@ -11,18 +11,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import training
+from .. import models
 from ..atomic import replacing
-from ..checks import DataError, as_setting
+from ..checks import as_setting
+from ..data.gaps import bridged
+from ..errors import DataError
 from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
-from ..search import Ensemble, autofit, ensemble
-from ..training.forecaster import Forecaster, require_forecaster
+from ..models import Ensemble
+from ..models.forecaster import Forecaster, require_forecaster
+from ..search import autofit, ensemble
 
 
 def fit(
     data: str,
     out: Path,
     columns: list[str] | None,
+    known: list[str],
     dt: float | None,
     sheet: str | None,
     seed: int,
@@ -34,14 +38,23 @@ def fit(
     check_output(out, data)
     table = read_table(data, columns, dt, sheet=sheet)
     print(table, flush=True)
-    key = jax.random.key(seed)
-    found = autofit(table.values, dt=table.timeline.step, key=key, **search)
+    key, inputs = jax.random.key(seed), [_channel(name, table) for name in known]
+    found = autofit(table, dt=table.timeline.step, known=inputs, key=key, **search)
     fitted: tuple = found.model, found.state
     if members > 1:
-        fitted = ensemble(found.model, table.values, members, key=key)
+        fitted = ensemble(found.model, table, members, key=key)
     save_for_table(out, *fitted, table=table)
     unit = "" if table.timeline.unit == "number" else f"\nA time unit is one {table.timeline.unit}."
     print(f"{found}{unit}\nSaved {out}")
+
+
+def _channel(name: str, table: Table) -> int:
+    """The index of the channel with this name, in any case."""
+    for names in (table.names, [own.casefold() for own in table.names]):
+        for wanted in (name.strip(), name.strip().casefold()):
+            if wanted in names:
+                return names.index(wanted)
+    raise DataError(f"--known {name} is none of the channels, which are {', '.join(table.names)}.")
 
 
 def save_for_table(out: Path, model: Forecaster | Ensemble, state: Any, *, table: Table) -> None:
@@ -57,41 +70,42 @@ def forecast(
     path: Path,
     steps: int,
     recent: str | None,
+    known: str | None,
     sheet: str | None,
     out: Path | None,
     level: float | None,
 ) -> None:
     if out is not None:
-        check_output(out, path, recent)
+        check_output(out, path, recent, known)
     (saved, state), metadata = load(path), load_metadata(path)
     model, several = _leader(saved), isinstance(saved, Ensemble)
     if level is not None and not several:
         raise DataError(
             f"Intervals need an ensemble, and {path} is one network. Fit with --members 10."
         )
-    names = metadata.get("names") or [str(k + 1) for k in range(model.channels)]
+    names = _names(model, metadata) or [str(k + 1) for k in range(model.channels)]
     timeline = Timeline("time", "number", 0.0, float(model.dt))
+    timed = metadata.get("timed", False)
     if "timeline" in metadata:
         timeline = Timeline(**metadata["timeline"])
     if recent is not None:
         table = read_for_model(recent, sheet, model, metadata)
         print(table, file=sys.stderr)
-        timeline = table.timeline
+        timeline, timed = table.timeline, table.time_column is not None
         state = (
-            saved.synchronize(table.values)
-            if several
-            else training.synchronize(model, table.values)
+            saved.synchronize(table.values) if several else models.synchronize(model, table.values)
         )
     if state.ndim != 1 + several:
         raise DataError(f"{path} holds several states. Give the data to go on from with --from.")
+    inputs = _coming_inputs(known, sheet, model, names, timeline if timed else None, steps)
     if several:
-        band = saved.forecast(state, steps, 0.9 if level is None else level)[0]
+        band = saved.forecast(state, steps, 0.9 if level is None else level, known=inputs)[0]
         values = np.asarray(band.values)
         if level is not None:
             values = np.c_[values, np.stack([band.lower, band.upper], axis=-1).reshape(steps, -1)]
             names = [*names, *(f"{name}_{end}" for name in names for end in ("lower", "upper"))]
     else:
-        values = np.asarray(training.forecast(model, state, steps)[0])
+        values = np.asarray(models.forecast(model, state, steps, known=inputs)[0])
     if out is None:
         write_table(sys.stdout, values, names, timeline)
         return
@@ -99,6 +113,44 @@ def forecast(
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         write_table(text, values, names, timeline)
         text.detach()
+
+
+def _names(model: Forecaster, metadata: dict) -> list[str]:
+    """The model's own; or those kept beside it, which may be mere column numbers."""
+    return list(model.names or metadata.get("names") or ())
+
+
+def _coming_inputs(
+    data: str | None,
+    sheet: str | None,
+    model: Forecaster,
+    names: list[str],
+    before: Timeline | None,
+    steps: int,
+) -> dict[int, np.ndarray] | None:
+    """The values of the model's known channels: those dated just after `before`, if both have
+    times, and else the first rows of the file."""
+    wanted = [names[index] for index in model.known]
+    if data is None and wanted:
+        raise DataError(f"Give the coming values of {', '.join(wanted)} with --known DATA.")
+    if data is None:
+        return None
+    if not wanted:
+        raise DataError("This model has no known inputs. Name them with fit --known.")
+    dt = float(model.dt)
+    table = read_table(data, wanted, dt if before is None else None, sheet=sheet, by_place=True)
+    coming = table.values
+    if before is not None and table.time_column is not None:
+        own = table.timeline
+        if own.unit != before.unit or not math.isclose(own.step, dt, rel_tol=0.01):
+            raise DataError(f"{data} has other time steps than the model's, which are {dt:g}.")
+        ahead = own.steps_after(before)
+        if round(ahead) > len(coming) or abs(ahead - round(ahead)) > 0.1:
+            raise DataError(f"{data} has no row for {before.following(1)[0]}, the first step.")
+        coming = coming[len(coming) - max(round(ahead), 0) :]
+    if len(coming) < steps:
+        raise DataError(f"{data} has inputs for {len(coming)} steps, and --steps is {steps}.")
+    return {index: bridged(coming)[:steps, place] for place, index in enumerate(model.known)}
 
 
 def _leader(saved: Forecaster | Ensemble) -> Forecaster:
@@ -121,7 +173,7 @@ def report(path: Path, data: str, sheet: str | None, out: Path) -> None:
 
 def read_for_model(data: str, sheet: str | None, model: Forecaster, metadata: dict) -> Table:
     """The model's own channels from a file, refused unless they are sampled as it expects."""
-    names, dt = metadata.get("names"), float(model.dt)
+    names, dt = _names(model, metadata) or None, float(model.dt)
     timed = metadata.get("timed", True)
     table = read_table(data, names, None if timed else dt, sheet=sheet, by_place=True)
     if table.time_column is None:

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 
 from .. import plot, report, systems
 from ..atomic import replacing
+from ..evaluation.metrics import valid_time
 from ..io import Table, Timeline
 from ..maps import orbit
-from ..metrics import valid_time
+from ..models import forecast, synchronize
 from ..search import autofit
-from ..training import forecast, synchronize
 from ..verification import verify
 from .commands import check_output, save_for_table
 
@@ -27,7 +27,8 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     x = np.asarray(orbit(systems.lorenz(_DT), np.array([1.0, 1.0, 20.0]), length, discard=1000)[0])[
         :, :1
     ]
-    found = autofit(x[:_TRAINING], dt=_DT, key=jax.random.key(seed), trials=trials)
+    table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
+    found = autofit(table, dt=_DT, key=jax.random.key(seed), trials=trials)
     model = found.model
     print(found)
 
@@ -40,7 +41,6 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     lyapunov_times = times[typical] * _EXPONENT
     print(f"Valid time: {lyapunov_times:.1f} Lyapunov times (median of {_STARTS} unseen starts)")
 
-    table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
     save_for_table(out / "model.npz", model, found.state, table=table)
     print("Verifying the model against the equations.", flush=True)
     verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
@@ -57,5 +57,5 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     report.draw_eigenvalues(evidence, axes["D"])
     with replacing(out / "forecast.png") as file:
         figure.savefig(file, format="png", dpi=100)
-    page = report.write_report(verification, out, names=table.names)
+    page = report.write_report(verification, out)
     print(f"{verification}\nWrote {out / 'forecast.png'}, {out / 'model.npz'} and {page}")

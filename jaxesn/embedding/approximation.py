@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from .. import analysis, linalg
+from .._backend import linalg
+from ..analysis.driven import Listener
+from ..analysis.exponents import along_orbit
 from ..checks import as_count
 from ..maps import Map
+from ..models import Forecaster
 from ..systems import Observation
-from ..training import Forecaster
 from .family import Image, Track, after, push, track
-from .listener import Listener
 
 
 class Conjugacy(eqx.Module):
@@ -99,5 +100,5 @@ def hyperbolicity(
     steps: int = 20_000,
 ) -> Hyperbolicity:
     """Set the model's transverse rate against the system's exponents, `tangent`."""
-    spectrum = analysis.lyapunov(model, state, np.size(tangent) + 1, steps)
+    spectrum = along_orbit(model, state, np.size(tangent) + 1, steps)
     return Hyperbolicity.of(spectrum.exponents, tangent)

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from ..checks import DataError, as_count, as_setting, default_float
+from ..checks import as_count, as_setting, default_float
+from ..errors import DataError
 from ..reservoirs import ESN
 from ..weights import SparseRows
 

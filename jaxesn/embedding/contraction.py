@@ -10,15 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from .. import devices
-from ..analysis import Spectrum, growth_rates
-from ..checks import DataError, as_count, as_setting
+from .._backend import devices
+from ..analysis.driven import as_reservoir, conditional_exponents
+from ..errors import DataError
 from ..maps import Map
+from ..models import Forecaster
 from ..reservoirs import Reservoir
-from ..series import as_series
-from ..training import Forecaster
 from .family import inverse_slopes
-from .listener import as_reservoir
 
 
 class Verdict(enum.StrEnum):
@@ -53,36 +51,6 @@ def inverse_norm(system: Map, points: Float[ArrayLike, "time dim"]) -> Float[Arr
     """The largest ‖Dφ⁻¹‖₂ over points of an orbit: an estimate of the supremum from below."""
     slopes = inverse_slopes(system, jnp.asarray(points, system.dt.dtype))
     return devices.map_over(jnp.linalg.svdvals, slopes).max()
-
-
-def conditional_exponents(
-    network: Reservoir | Forecaster,
-    inputs: Float[ArrayLike, "time channels"],
-    k: int = 1,
-    *,
-    dt: ArrayLike | None = None,
-) -> Spectrum:
-    """The `k` largest Lyapunov exponents of a reservoir while these inputs drive it.
-
-    They are per unit of `dt`: by default a model's own, and one step for a bare reservoir. If the
-    first lies below the system's most negative exponent, the Echo State Map is smooth on average.
-    """
-    reservoir = as_reservoir(network)
-    values = as_series(
-        inputs, "inputs", channels=reservoir.inputs, dtype=reservoir.dtype, gaps=False
-    )
-    if (k := as_count(k, "k")) > reservoir.size:
-        raise DataError(f"k is {k}, but the reservoir has only {reservoir.size} exponents.")
-    dt = getattr(network, "dt", 1.0) if dt is None else dt
-    step = as_setting(dt, "dt", reservoir.dtype, above=True)
-    with devices.for_stepping((reservoir, step, values[:1]), reservoir.size):
-        return _conditional(reservoir, values, k, step)
-
-
-@eqx.filter_jit
-def _conditional(reservoir: Reservoir, inputs: Array, k: int, dt: Array) -> Spectrum:
-    growth = growth_rates(reservoir.step, reservoir.initial_state(), inputs, k)
-    return Spectrum.of(growth[min(len(growth) // 10, 500) :], dt)
 
 
 def synchronization(

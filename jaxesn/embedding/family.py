@@ -10,14 +10,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from .. import devices, linalg
-from ..checks import DataError, as_count, require_finite
+from .._backend import devices, linalg
+from ..analysis.driven import as_reservoir
+from ..checks import as_count, require_finite
+from ..errors import DataError
 from ..maps import Map, orbit
+from ..models import Forecaster
 from ..reservoirs import Reservoir
 from ..systems import Observation
 from ..systems.base import System
-from ..training import Forecaster
-from .listener import as_reservoir
 
 
 class Track(NamedTuple):

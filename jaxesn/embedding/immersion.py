@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from .. import devices, linalg
+from .._backend import devices, linalg
+from ..analysis.driven import as_reservoir
 from ..checks import as_count
 from ..maps import Map
+from ..models import Forecaster
 from ..readouts import QR
 from ..reservoirs import ESN, Reservoir
 from ..systems import Observation
-from ..training import Forecaster
 from .family import Image, after, push, track
-from .listener import as_reservoir
 
 _POINTS = 1500  # compared pair by pair
 
@@ -35,21 +35,21 @@ class Embedding(eqx.Module):
     false_neighbors: Float[Array, ""]
 
     @property
-    def conditioning(self) -> Float[Array, ""]:
+    def conditioning(self) -> Float[Array, "*stack"]:
         """The lowest ratio of Df's smallest singular value to its largest."""
         return (self.singular_values[..., -1] / self.singular_values[..., 0]).min(axis=-1)
 
     @property
-    def immersive(self) -> Bool[Array, ""]:
+    def immersive(self) -> Bool[Array, "*stack"]:
         """Df has full rank at every sample, well clear of rounding."""
         return self.conditioning > 100 * jnp.finfo(self.singular_values.dtype).eps ** 0.75
 
     @property
-    def injective(self) -> Bool[Array, ""]:
+    def injective(self) -> Bool[Array, "*stack"]:
         return self.false_neighbors < 0.01
 
     @property
-    def passed(self) -> Bool[Array, ""]:
+    def passed(self) -> Bool[Array, "*stack"]:
         return self.immersive & self.injective
 
 
@@ -80,7 +80,8 @@ def judge(image: Image) -> Embedding:
     # separate states that coincide, so the one that best recovers the points is tried as well.
     rows = jnp.pad(jnp.concatenate([states, points], axis=1), ((0, 0), (0, 1)), constant_values=1)
     ridge = (len(rows) * jnp.finfo(rows.dtype).eps) ** 2 * jnp.sum(states**2)
-    readout = QR.init(states.shape[1], dim, rows.dtype).update(rows).solve(ridge)
+    summary = QR.init(states.shape[1], dim, rows.dtype).update(rows, jnp.int32(len(rows)))
+    readout = summary.solve(ridge)
     restored = linalg.matmul(states, readout.weights.T)
     false = jnp.minimum(_false_neighbors(points, states), _false_neighbors(points, restored))
     return Embedding(devices.map_over(jnp.linalg.svdvals, derivatives), false)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from ..checks import DataError, as_count, as_float, require_shape
+from ..checks import as_count, as_float, require_shape
+from ..errors import DataError
 from ..reservoirs import ArithmeticCoder, drive
 
 

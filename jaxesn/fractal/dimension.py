@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._backend.tracing import is_concrete
 from ..analysis import Scaling, count_boxes, growth_rates, kaplan_yorke
 from ..analysis.boxes import as_scales, fit_all
-from ..checks import DataError, as_count, is_concrete
+from ..checks import as_count
+from ..errors import DataError
 from ..reservoirs import Reservoir
 from . import grids
 from .states import WASHOUT, plan, state_chunks

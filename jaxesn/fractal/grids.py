@@ -14,8 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt
 
-from .. import devices, host
-from ..checks import DataError, as_count
+from .._backend import host
+from .._backend.threads import in_threads
+from ..checks import as_count
+from ..errors import DataError
 from ..reservoirs import Reservoir
 from .states import WASHOUT, Run, fold, plan, require_bounded
 from .symbols import Source, source_for
@@ -55,7 +57,7 @@ def _first_cells(scales: tuple[int, ...], dtype: np.dtype) -> list[np.ndarray]:
 
 def tally(
     reservoir: Reservoir, source: Source, run: Run, lanes: int, scales: tuple[int, ...], dtype: str
-) -> tuple[UInt[Array, "cells cells"], Array]:
+) -> tuple[UInt[Array, " cells"], Array]:
     """A shard's cells, marked if `dtype` is uint8 and else counted; and its last states."""
     side = sum(scales) - len(scales) + 1
 
@@ -67,7 +69,7 @@ def tally(
         how: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
         return at.set(1, **how) if dtype == "uint8" else at.add(1, **how)
 
-    blank = host.empty((side**2 + 1,), run.washout.astype(dtype), clear=True)
+    blank = host.empty((side**2 + 1,), np.dtype(dtype), filled=0 * run.washout)
     return fold(reservoir, source, run, lanes, add, blank)
 
 
@@ -99,7 +101,7 @@ def shard_cells(
         require_bounded(last)
         return np.asarray(cells)
 
-    return list(devices.in_threads(work, runs, 2))
+    return list(in_threads(work, runs, 2))
 
 
 def density(

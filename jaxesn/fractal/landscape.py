@@ -10,9 +10,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from .. import devices
+from .._backend import devices
+from .._backend.threads import in_threads
 from ..analysis.boxes import fit_all
-from ..checks import DataError, NumericalError, as_array, as_setting
+from ..checks import as_array, as_setting
+from ..errors import DataError, NumericalError
 from ..progress import bar
 from ..reservoirs import ESN
 from . import grids
@@ -105,7 +107,7 @@ def surface(
 
     groups, rows = [settings[k : k + batch] for k in range(0, len(settings), batch)], []
     with bar("Measuring", len(settings), progress) as advance:
-        for measured in devices.in_threads(measure, groups, esn.size):
+        for measured in in_threads(measure, groups, esn.size):
             rows += measured
             advance(by=len(measured))
     columns = (np.reshape(column, (len(alphas), len(betas))) for column in zip(*rows, strict=True))

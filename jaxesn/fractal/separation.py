@@ -10,7 +10,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from ..checks import DataError, as_count, as_setting
+from ..checks import as_count, as_setting
+from ..errors import DataError
 from ..reservoirs import Reservoir
 from .states import WASHOUT, Sample, sample, step_lanes
 from .symbols import Source, source_for

@@ -11,8 +11,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from .. import devices
-from ..checks import DataError, NumericalError, as_count, has_nonfinite
+from .._backend import devices
+from ..checks import as_count, has_nonfinite
+from ..errors import DataError, NumericalError
 from ..reservoirs import ESN, Reservoir
 from .symbols import Source, source_for, symbol_values, words
 
@@ -194,7 +195,7 @@ def square_images(
     corners = [-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]
     outline = np.transpose([np.interp(np.linspace(0, 4, 401), range(5), c) for c in corners])
 
-    def image(word: Array, point: Array) -> Array:
+    def image(word: Any, point: Any) -> Array:
         return lax.scan(lambda x, u: (reservoir.step(x, u), None), point, word)[0]
 
     inputs = words(iterations, alphabet)[-1].astype(reservoir.dtype)

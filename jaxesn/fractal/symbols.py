@@ -11,9 +11,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from ..checks import DataError, as_count, as_probabilities, default_float, to_device
+from .._backend.tracing import staged, to_device
+from ..checks import as_count, as_probabilities, default_float
+from ..data.series import as_series
+from ..errors import DataError
 from ..reservoirs import ArithmeticCoder, Reservoir
-from ..series import as_series
 
 _MOST_WORDS = 2**24
 
@@ -51,7 +53,7 @@ class IID(Source):
         count = len(self.alphabet)
         given = np.full(count, 1 / count) if probabilities is None else probabilities
         shares = as_probabilities(given, "probabilities", (count,))
-        self.probabilities = to_device(shares.astype(self.alphabet.dtype))
+        self.probabilities = to_device(staged(shares.astype(self.alphabet.dtype)))
         self.coin = shares.tolist() == [0.5, 0.5]
 
     @property
@@ -85,7 +87,7 @@ class Markov(Source):
         fixed = null_space(matrix.T - np.eye(count), rcond=1e-12)
         if fixed.shape[1] != 1:
             raise DataError("The chain has parts that never reach each other, so no one entropy.")
-        self.transitions = to_device(matrix.astype(dtype))
+        self.transitions = to_device(staged(matrix.astype(dtype)))
         self.stationary = to_device(np.abs(fixed[:, 0] / fixed.sum()).astype(dtype))
 
     @property

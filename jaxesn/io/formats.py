@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..checks import DataError, as_array
-from ..limits import require_room
+from .._backend.memory import require_room
+from ..checks import as_array
+from ..errors import DataError
 from . import text
 
 if TYPE_CHECKING:

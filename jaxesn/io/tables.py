@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..checks import DataError, as_setting
-from ..series import TIME_NAME
+from ..checks import as_setting
+from ..data.series import TIME_NAME
+from ..errors import DataError
 from . import formats
 from .timeline import Timeline, find_time, is_calendar, locate
 

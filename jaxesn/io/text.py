@@ -7,7 +7,7 @@ import itertools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..checks import DataError
+from ..errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd

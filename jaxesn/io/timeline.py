@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..checks import DataError
-from ..series import TIME_NAME
+from ..data.series import TIME_NAME
+from ..errors import DataError
 from .text import DATE
 
 if TYPE_CHECKING:
@@ -42,6 +42,17 @@ class Timeline:
     def counting(cls, rows: int, step: float) -> "Timeline":
         """The times of rows that start at zero."""
         return cls("time", "number", (rows - 1) * step, step)
+
+    def steps_after(self, earlier: "Timeline") -> float:
+        """How many steps its last time lies after the last of another in the same unit."""
+        if self.unit == "number":
+            return (self.last - earlier.last) / self.step
+        end, start = datetime.fromisoformat(self.last), datetime.fromisoformat(earlier.last)
+        if self.unit == "month":
+            return (12 * (end.year - start.year) + end.month - start.month) / self.step
+        if (end.tzinfo is None) != (start.tzinfo is None):
+            raise DataError(f"Only one of {self.last} and {earlier.last} has a time zone.")
+        return (end - start).total_seconds() * 10**6 / _DAY / self.step
 
     def following(self, count: int) -> list[str]:
         """The next `count` times, as text."""

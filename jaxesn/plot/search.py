@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import DataError, require_choice
+from ..checks import require_choice
+from ..errors import DataError
 from ..search import Sweep
 from .style import axes
 

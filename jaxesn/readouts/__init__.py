@@ -1,7 +1,7 @@
 """Linear readouts, and the ridge regression that fits them."""
 
 from .linear import Linear, Tiled
-from .regression import Design, accumulate, regress
+from .regression import Design, accumulate, solve
 from .ridge import QR, SOLVERS, NormalEquations, Ridge, choose_solver
 
 __all__ = [
@@ -14,5 +14,5 @@ __all__ = [
     "Tiled",
     "accumulate",
     "choose_solver",
-    "regress",
+    "solve",
 ]

@@ -4,8 +4,9 @@ import equinox as eqx
 import jax
 from jaxtyping import Array, Float
 
-from .. import linalg
-from ..checks import DataError, require_shape
+from .._backend import linalg
+from ..checks import require_shape
+from ..errors import DataError
 
 
 class Linear(eqx.Module):

@@ -12,8 +12,8 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from ..checks import is_concrete
-from ..linalg import matmul
+from .._backend.linalg import matmul
+from .._backend.tracing import is_concrete, staged
 from .linear import Linear
 
 _WOUND_UP = 1000
@@ -22,7 +22,7 @@ _WOUND_UP = 1000
 class Rule(eqx.Module):
     """`weights` for a one followed by the features, and how they learn."""
 
-    weights: eqx.AbstractVar[Float[Array, "outputs 1+features"]]
+    weights: eqx.AbstractVar[Float[Array, "outputs columns"]]
     block: eqx.AbstractVar[int]
     """The most rows that `update` may be given."""
 
@@ -48,7 +48,7 @@ class Rule(eqx.Module):
 class LMS(Rule):
     """W ← W + rate · error · row, over the row's squared length if it is to `normalize`."""
 
-    weights: Float[Array, "outputs 1+features"]
+    weights: Float[Array, "outputs columns"]
     rate: Float[Array, ""]
     normalize: bool = eqx.field(static=True)
     block: int = eqx.field(static=True)
@@ -72,8 +72,8 @@ class RLS(Rule):
     that the rows never excite overflow. So it is put back when they have grown a thousandfold.
     """
 
-    weights: Float[Array, "outputs 1+features"]
-    root: Float[Array, "1+features 1+features"]
+    weights: Float[Array, "outputs columns"]
+    root: Float[Array, "columns columns"]
     ridge: Float[Array, ""]
     forgetting: Float[Array, ""] | None
     block: int = eqx.field(static=True)
@@ -87,7 +87,7 @@ class RLS(Rule):
         root = np.diag(np.append(np.finfo(dtype).eps ** -0.25, np.ones(features)).astype(dtype))
         fading = None if concrete and forgetting == 1 else forgetting
         return cls(
-            weights=np.zeros((outputs, features + 1), dtype),
+            weights=staged(np.zeros((outputs, features + 1), dtype)),
             root=root / ridge**0.5,
             ridge=ridge,
             forgetting=fading,

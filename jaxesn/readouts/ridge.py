@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -11,10 +11,11 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from .. import linalg
-from ..checks import is_concrete, require_choice
+from .._backend import linalg
+from .._backend.tracing import is_concrete
+from ..checks import require_choice
 from .linear import Linear
 
 
@@ -27,6 +28,8 @@ class Ridge(eqx.Module):
 
     features: eqx.AbstractVar[int]
     intercept: eqx.AbstractVar[bool]
+    refinements: eqx.AbstractClassVar[int]
+    """Passes that a derivative needs to be as precise as the solution."""
 
     @classmethod
     @abc.abstractmethod
@@ -35,7 +38,8 @@ class Ridge(eqx.Module):
     ) -> Self: ...
 
     @abc.abstractmethod
-    def update(self, rows: Float[Array, "rows width+1"]) -> Self: ...
+    def update(self, rows: Float[Array, "rows columns"], used: Int[Array, ""]) -> Self:
+        """The summary with these rows too. Those after the first `used` must be masked."""
 
     @abc.abstractmethod
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
@@ -62,7 +66,9 @@ class Ridge(eqx.Module):
 class NormalEquations(Ridge):
     """Sums of products, solved by Cholesky. Quick, but blind to a ridge below their rounding."""
 
-    gram: Float[Array, "width+1 width+1"]
+    refinements: ClassVar[int] = 2
+
+    gram: Float[Array, "columns columns"]
     features: int = eqx.field(static=True)
     intercept: bool = eqx.field(static=True)
 
@@ -74,8 +80,8 @@ class NormalEquations(Ridge):
             intercept=intercept,
         )
 
-    def update(self, rows: Float[Array, "rows width+1"]) -> Self:
-        return dataclasses.replace(self, gram=linalg.add_gram(self.gram, rows))
+    def update(self, rows: Float[Array, "rows columns"], used: Int[Array, ""]) -> Self:
+        return dataclasses.replace(self, gram=linalg.add_gram(self.gram, rows, used))
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         count, sums = self.gram[-1, -1], self.gram[-1, :-1]
@@ -98,6 +104,8 @@ class NormalEquations(Ridge):
 class QR(Ridge):
     """The triangle of a QR factorisation. It resolves a ridge down to the square of rounding."""
 
+    refinements: ClassVar[int] = 4
+
     triangle: Float[Array, "width width"]
     count: Float[Array, ""]
     mean: Float[Array, " width"]
@@ -111,7 +119,7 @@ class QR(Ridge):
             triangle=zeros, count=zeros[0, 0], mean=zeros[0], features=features, intercept=intercept
         )
 
-    def update(self, rows: Float[Array, "rows width+1"]) -> Self:
+    def update(self, rows: Float[Array, "rows columns"], used: Int[Array, ""]) -> Self:
         values, mask = rows[:, :-1], rows[:, -1]
         added, own = mask.sum(), self.mean
         if self.intercept:
@@ -119,7 +127,7 @@ class QR(Ridge):
             own = linalg.matmul(mask, rows)[:-1] / jnp.maximum(added, 1)
             values = values - jnp.outer(mask, own)
         moved, step = self._recentered(added, own)
-        triangle = linalg.extend_triangle(self.triangle, jnp.concatenate([values, step]))
+        triangle = linalg.extend_triangle(self.triangle, jnp.concatenate([step, values]), used + 1)
         return dataclasses.replace(moved, triangle=triangle)
 
     def merge(self, other: "QR") -> Self:
@@ -132,8 +140,8 @@ class QR(Ridge):
         """The totals with more rows, and a row that accounts for the step between the two means."""
         share = added / jnp.maximum(self.count + added, 1)
         step = lax.stop_gradient(jnp.sqrt(self.count * share)) * (mean - self.mean)
-        totals = {"count": self.count + added, "mean": self.mean + share * (mean - self.mean)}
-        return dataclasses.replace(self, **totals), step[None]
+        moved = self.mean + share * (mean - self.mean)
+        return dataclasses.replace(self, count=self.count + added, mean=moved), step[None]
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         return self.count, self.mean
@@ -178,4 +186,6 @@ def choose_solver(
     if solver != "auto":
         return solver
     safe = 100 * float(np.finfo(dtype).eps) * rows * math.sqrt(features)
-    return "normal" if bounded and is_concrete(ridge) and float(ridge) >= safe else "qr"
+    return (
+        "normal" if bounded and is_concrete(ridge) and np.min(np.asarray(ridge)) >= safe else "qr"
+    )

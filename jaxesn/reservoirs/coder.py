@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from .._backend.tracing import staged, to_device
 from ..checks import (
-    DataError,
     as_count,
     as_float,
     as_probabilities,
     default_float,
     require_finite,
     require_shape,
-    to_device,
 )
+from ..errors import DataError
 from .base import Reservoir
 
 
@@ -30,7 +30,7 @@ class ArithmeticCoder(Reservoir):
     Build one with `of`.
     """
 
-    edges: Float[Array, " symbols+1"]
+    edges: Float[Array, " edges"]
     alphabet: Float[Array, " symbols"]
     units: int = eqx.field(static=True)
 
@@ -61,7 +61,7 @@ class ArithmeticCoder(Reservoir):
         edges = np.concatenate([[0], np.round(np.cumsum(shares[:-1]) / eps) * eps, [1]])
         if np.diff(edges).min() <= 0:
             raise DataError(f"Every probability must exceed {eps:.1g}, not {shares.min():g}.")
-        return to_device(cls(edges.astype(dtype), symbols, as_count(units, "units")))
+        return to_device(cls(staged(edges.astype(dtype)), symbols, as_count(units, "units")))
 
     @property
     def probabilities(self) -> Float[Array, " symbols"]:

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from ..checks import DataError, as_count, at_once
+from .._backend.tracing import at_once
+from ..checks import as_count
+from ..errors import DataError
 from .base import Reservoir, Resets, roll
 from .esn import ESN
 
@@ -91,6 +93,10 @@ class Deep(Reservoir):
     @property
     def hyperparameters(self) -> dict[str, Array]:
         return self.layers[0].hyperparameters
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return self.layers[0].bounds
 
     def replace(self, **changes: Any) -> "Deep":
         def change(layer: Reservoir) -> Reservoir:

@@ -2,9 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, Shaped
 
-from ..checks import require_shape, to_device
+from .._backend.tracing import staged, to_device
+from ..checks import require_shape
 from .base import Reservoir
 from .wrapper import Wrapper
 
@@ -31,7 +32,8 @@ class Differenced(Wrapper):
         spread = np.nanstd(np.concatenate(series).astype(float), axis=0)
         pace = np.sqrt(np.nanmean(steps**2, axis=0))
         gain = np.divide(spread, pace, out=np.ones_like(pace), where=which & (pace > 0))
-        return to_device(cls(reservoir, *(x.astype(reservoir.dtype) for x in (which, gain))))
+        share, gain = which.astype(reservoir.dtype), gain.astype(reservoir.dtype)
+        return to_device(cls(reservoir, staged(share), staged(gain)))
 
     @property
     def inputs(self) -> int:
@@ -61,3 +63,15 @@ class Differenced(Wrapper):
         own, last = state[: self.reservoir.size], state[self.reservoir.size : -1]
         change = self.gain * (u - self.share * jnp.where(state[-1] > 0, last, u))
         return jnp.concatenate([self.reservoir.step(own, change), u, jnp.ones(1, u.dtype)])
+
+    def group(self, index: Int[Array, ""]) -> "Differenced":
+        inner = self.reservoir.group(index)
+        return Differenced(inner, self._windows(self.share)[index], self._windows(self.gain)[index])
+
+    def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
+        inner = self.reservoir.group_states(state[: self.reservoir.size])
+        last = self._windows(state[self.reservoir.size : -1])
+        return jnp.concatenate([inner, last, jnp.tile(state[-1:], (len(inner), 1))], axis=1)
+
+    def _windows(self, values: Array) -> Array:
+        return values[None] if self.sites is None else self.sites.windows(values)

@@ -11,21 +11,19 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from .. import linalg
+from .._backend import linalg
+from .._backend.memory import require_room
+from .._backend.tracing import at_once, is_concrete, staged, to_device
 from ..checks import (
-    DataError,
     as_count,
     as_dtype,
     as_float,
     as_setting,
-    at_once,
-    is_concrete,
     require_choice,
     require_finite,
     require_shape,
-    to_device,
 )
-from ..limits import require_room
+from ..errors import DataError
 from ..weights import Weights, draw, from_matrix
 from .base import Reservoir, Resets
 
@@ -118,7 +116,7 @@ class ESN(Reservoir):
             raise DataError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
         with at_once(key):  # which keeps the host's measure of the radius out of a program
             weights, rest = draw(key, size, inputs + 1, degree, topology, distribution, dtype)
-        one, ones = np.ones((), dtype), np.ones(inputs, dtype)
+        one, ones = staged(np.ones((), dtype)), staged(np.ones(inputs, dtype))
         recipe = (topology, distribution, degree)
         esn = cls(weights, rest[1:], rest[0], one, ones, one, one, activation, recipe)
         return esn.replace(
@@ -154,7 +152,7 @@ class ESN(Reservoir):
         offsets = as_float(np.zeros(weights.size, dtype) if bias is None else bias, "bias", dtype)
         require_finite(columns, "input_weights")
         require_finite(offsets, "bias")
-        one, ones = np.ones((), dtype), np.ones(columns.shape[-1], dtype)
+        one, ones = staged(np.ones((), dtype)), staged(np.ones(columns.shape[-1], dtype))
         esn = cls(weights, columns.T, offsets, None, ones, one, one, activation)
         return esn.replace(spectral_radius=spectral_radius, norm=norm, leak=leak)
 
@@ -259,7 +257,7 @@ class ESN(Reservoir):
             self,
             weights=drawn.weights,
             spectral_radius=radius,
-            input_rows=rng.permuted(alike(self.input_rows), axis=1),
+            input_rows=staged(rng.permuted(alike(self.input_rows), axis=1)),
             bias=alike(self.bias),
         )
         return other.replace(

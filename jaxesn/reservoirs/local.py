@@ -3,11 +3,12 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, Shaped
 
-from ..checks import DataError, as_count
-from .base import Reservoir
+from ..checks import as_count
+from ..errors import DataError
+from .base import Reservoir, group_features
+from .sites import Sites
 from .wrapper import Wrapper
 
 
@@ -58,18 +59,24 @@ class Local(Wrapper):
     def initial_state(self) -> Float[Array, " size"]:
         return jnp.tile(self.reservoir.initial_state(), self.groups)
 
-    def windows(self, u: Float[Array, " inputs"]) -> Float[Array, "groups span+2*halo"]:
-        """What each copy sees."""
-        places = self.span * np.arange(self.groups)[:, None] + np.arange(self.reservoir.inputs)
-        places -= self.halo
-        seen = jnp.asarray(u)[places % self.inputs]
-        return seen if self.periodic else jnp.where((places >= 0) & (places < self.inputs), seen, 0)
+    @property
+    def sites(self) -> Sites:
+        return Sites(self.groups, self.span, self.halo, self.shared, self.periodic)
+
+    def group(self, index: Int[Array, ""]) -> Reservoir:
+        return self.reservoir
+
+    def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
+        return state.reshape(self.groups, -1)
+
+    def windows(self, u: Float[Array, " inputs"]) -> Float[Array, "groups window"]:
+        """What each copy sees of an input: its own channels, between the two halos."""
+        return self.sites.windows(u)
 
     def features(self, state: Float[Array, " size"]) -> Float[Array, " width"]:
-        return jax.vmap(self.reservoir.features)(state.reshape(self.groups, -1)).ravel()
+        return group_features(self, state)
 
     def step(
         self, state: Float[Array, " size"], u: Float[Array, " inputs"]
     ) -> Float[Array, " size"]:
-        states = state.reshape(self.groups, -1)
-        return jax.vmap(self.reservoir.step)(states, self.windows(u)).ravel()
+        return jax.vmap(self.reservoir.step)(self.group_states(state), self.windows(u)).ravel()

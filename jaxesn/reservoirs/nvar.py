@@ -12,7 +12,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import DataError, as_count, as_dtype
+from ..checks import as_count, as_dtype
+from ..errors import DataError
 from .base import Reservoir
 
 _MOST = 200_000  # features

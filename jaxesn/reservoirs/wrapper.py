@@ -5,14 +5,18 @@ from typing import Any, Self
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, Shaped
 
-from ..checks import DataError
+from ..errors import DataError
 from .base import Reservoir
+from .sites import Sites
 
 
 class Wrapper(Reservoir):
-    """Its hyperparameters and random weights are those of the `reservoir` inside."""
+    """Its hyperparameters and random weights are those of the `reservoir` inside.
+
+    To go round a `Local`, a subclass must say how it divides, by `group` and `group_states`.
+    """
 
     reservoir: eqx.AbstractVar[Reservoir]
 
@@ -35,6 +39,26 @@ class Wrapper(Reservoir):
     @property
     def hyperparameters(self) -> dict[str, Array]:
         return self.reservoir.hyperparameters
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return self.reservoir.bounds
+
+    @property
+    def sites(self) -> Sites | None:
+        return self.reservoir.sites
+
+    def group(self, index: Int[Array, ""]) -> Reservoir:
+        raise self._indivisible()
+
+    def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
+        raise self._indivisible()
+
+    def _indivisible(self) -> DataError:
+        return DataError(
+            f"{type(self).__name__} does not say how it divides among the groups of the Local "
+            "inside it. Wrap the Local's own reservoir instead, or define group and group_states."
+        )
 
     def replace(self, **changes: Any) -> Self:
         return self._around(self.reservoir.replace(**changes))

@@ -1,15 +1,37 @@
-"""Choosing hyperparameters by closed-loop error on held-out data."""
+"""Choosing models and their settings by the error on held-out data, and what that returns."""
 
-from .automatic import Found, autofit
+from ..evaluation import Quality, Skill
+from ..models import Band, Ensemble
+from .automatic import autofit
 from .descent import Tuned, tune
-from .ensembles import Band, Ensemble, ensemble
+from .ensembles import ensemble
+from .families import FAMILIES, Family, Problem, RidgeFamily
 from .finetuning import finetune
-from .quality import Quality, Skill
-from .strategy import Trial
-from .supervised import FoundFilter
+from .results import Found, FoundFilter
+from .space import Choice, Range, Space
 from .sweeps import Sweep, sweep
+from .trials import Trial
 
 __all__ = [
-    "Band", "Ensemble", "Found", "FoundFilter", "Quality", "Skill", "Sweep", "Trial", "Tuned",
-    "autofit", "ensemble", "finetune", "sweep", "tune",
-]  # fmt: skip
+    "FAMILIES",
+    "Band",
+    "Choice",
+    "Ensemble",
+    "Family",
+    "Found",
+    "FoundFilter",
+    "Problem",
+    "Quality",
+    "Range",
+    "RidgeFamily",
+    "Skill",
+    "Space",
+    "Sweep",
+    "Trial",
+    "Tuned",
+    "autofit",
+    "ensemble",
+    "finetune",
+    "sweep",
+    "tune",
+]

@@ -1,81 +1,74 @@
 """From a series to a tuned model, with no settings."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack, overload
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from ..checks import DataError, NumericalError, as_count, as_setting, is_concrete, require_choice
-from ..reservoirs import Differenced, Reservoir
-from ..series import as_channels, as_series_list
-from ..training import Forecaster, fit, synchronize
-from ..training.design import plan
-from ..training.pairs import as_targets
-from .certainty import most_certain
-from .evaluation import evaluate_all, free_run
-from .holdout import LONGEST, PARTS, SHORT, SHORTEST, Holdout, mean_period, trending
-from .loop import Search
-from .quality import Quality
-from .strategy import Trial
-from .supervised import search_filter
+from .._backend.tracing import is_concrete
+from ..checks import as_count, require_choice
+from ..data import Dataset
+from ..data.series import Series
+from ..data.statistics import mean_period, trending
+from ..errors import DataError, NumericalError
+from ..evaluation import ForecastObjective, Objective, Quality
+from ..evaluation.holdout import PARTS, SHORT, SHORTEST
+from ..evaluation.objectives import objective_for
+from ..models.fitting import fit_recipe
+from ..reservoirs import Reservoir
+from . import finalists
+from .families import Family, Problem, families_for
+from .loop import Batched, Search
+from .results import Found, FoundFilter
+from .trials import Trial
+from .voting import elect
 
 _SIZES = {"forecast": 300, "exponents": 600}
-_DEGREE = 24  # for a filter, whose search costs little more for it, and whose memory gains
-# The places in the ranking that are refitted in turn. The very best tend to share one weakness,
-# so the later ones are drawn from further down.
-_FINALISTS = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)
+_FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
 
-@dataclasses.dataclass(frozen=True)
-class Found:
-    """What `autofit` found. Print it for a summary.
+class FilterOptions(TypedDict, total=False):
+    """The keywords of `autofit` with targets."""
 
-    Attributes:
-        model, state: The model fitted to all the data, and its state after the last sample.
-        best: The trial whose settings the model has.
-        trials: Every trial, in the order tried.
-        quality: Held-out forecasts of those settings, beside simple rivals.
-        washout: Samples that `synchronize` should be given, at the least.
-        bounded: Whether long free runs stayed in the data's range; None if the data drift.
-        interrupted: Whether Ctrl-C ended the search early.
-    """
-
-    model: Forecaster = dataclasses.field(repr=False)
-    state: Float[Array, " dim"] = dataclasses.field(repr=False)
-    best: Trial
-    trials: tuple[Trial, ...] = dataclasses.field(repr=False)
-    quality: Quality
-    washout: int
-    bounded: bool | None
-    interrupted: bool
-
-    def __str__(self) -> str:
-        lines = [
-            f"Best of {len(self.trials)} trials{' (interrupted)' * self.interrupted}: {self.best}",
-            str(self.quality),
-        ]
-        if gaps := int(self.model.fitting.gaps or 0):
-            lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
-        if isinstance(self.model.reservoir, Differenced):
-            lines.append("The data have a trend, so the network is fed their changes.")
-        if self.model.limits is not None:
-            lines.append("Predictions are held to the data's range, which they would else leave.")
-        if self.bounded is False:
-            lines.append("Long forecasts stick at those limits: trust only short ones.")
-        return "\n".join(lines)
+    dt: float
+    size: int | None
+    reservoir: Reservoir | None
+    families: Sequence[type[Family] | str] | None
+    key: PRNGKeyArray | None
+    trials: int | None
+    seconds: float | None
+    washout: int | None
+    progress: bool
 
 
+class ForecasterOptions(FilterOptions, total=False):
+    """The keywords of `autofit` without targets."""
+
+    known: Sequence[int | str]
+    aim: str
+    horizon: int | None
+
+
+@overload
 def autofit(
-    series: Any,
-    targets: Any = None,
+    series: Series, targets: None = None, **options: Unpack[ForecasterOptions]
+) -> Found: ...
+@overload
+def autofit(series: Series, targets: Series, **options: Unpack[FilterOptions]) -> FoundFilter: ...
+def autofit(
+    series: Series,
+    targets: Series | None = None,
     *,
     dt: float = 1.0,
     size: int | None = None,
     reservoir: Reservoir | None = None,
-    known: Sequence[int] = (),
+    families: Sequence[type[Family] | str] | None = None,
+    known: Sequence[int | str] = (),
     key: PRNGKeyArray | None = None,
     trials: int | None = None,
     seconds: float | None = None,
@@ -83,24 +76,25 @@ def autofit(
     washout: int | None = None,
     horizon: int | None = None,
     progress: bool = True,
-) -> Any:
-    """Search the hyperparameters of an echo state network, and fit the best to all the data.
+) -> Found | FoundFilter:
+    """Search families of models and their settings, and fit the best to all the data.
 
-    Settings are scored by closed-loop error from at least 16 starts in the last fifth of the data,
-    or for a short series in each fifth in turn. One whose free run leaves the data's range loses
-    a fifth of its score. Ctrl-C ends the search and keeps the best so far.
-
-    The result is a `Found`.
+    Settings are scored by `objective`: the closed-loop error from at least 16 starts in the last
+    fifth of the data, or for a short series in each fifth in turn. One whose free run leaves the
+    data's range loses a fifth of its score. Ctrl-C ends the search and keeps the best so far.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
-        targets: As in `fit`. The score is then cross-validated, and the result a `FoundFilter`.
+        targets: As in `fit`. The score is then cross-validated.
         dt: Time between samples. It labels the results and does not change the search.
         size: Units in the network: by default 300, or 600 to aim at the exponents.
-        reservoir: Tune this one, of any kind built on an `ESN`, rather than draw one.
-        known: Channels whose coming values `forecast` will be given. They are not scored.
+        reservoir: Tune this one, of any kind, rather than draw one.
+        families: What to search, by name or as subclasses of `search.Family`. By default
+            `"esn"`, `"changes"` and `"squares"`; `"nvar"` is tried only when named.
+        known: Channels, by name or index, whose coming values `forecast` will be given. They are
+            not scored.
         key: The same key gives the same model; a fixed one by default.
-        trials: Reservoir settings to try, each with several ridges: 192, or with targets 128.
+        trials: Settings to try, each with several ridges: 192, or with targets 128.
         seconds: Try fewer if the search would take longer than this. The result then depends on
             the machine's speed, and the final fit comes on top.
         aim: `"forecast"`, or `"exponents"`: a network that forgets fast, chosen so that independent
@@ -108,119 +102,143 @@ def autofit(
             shows the negative ones, and its forecasts are shorter.
         washout, horizon: In samples; by default from the data's own time scale.
         progress: Show a progress bar on standard error.
+
+    Returns:
+        A `Found`; or with targets, a `FoundFilter`.
+
+    Raises:
+        DataError: If the data or an option cannot be used, or the call is under a transformation.
+        NumericalError: If no setting gives a finite model.
     """
+    began = time.perf_counter()
     if not is_concrete(series, targets, reservoir, key):
         raise DataError("autofit decides as it goes, so it cannot run under jit, vmap or grad.")
-    fixed = {} if reservoir is None else {"channels": reservoir.inputs, "dtype": reservoir.dtype}
-    items = [np.asarray(item) for item in as_series_list(series, **fixed)]  # type: ignore[arg-type]
-    if reservoir is None and items[0].shape[1] > sum(map(len, items)) >= SHORTEST:
-        raise DataError(
-            f"The series is {items[0].shape}, but time runs down the rows. Transpose it."
-        )
     require_choice(aim, "aim", _SIZES)
     if size is not None and reservoir is not None:
         raise DataError("Give size or reservoir, not both.")
-    trials = as_count((192 if targets is None else 128) if trials is None else trials, "trials")
-    as_setting(dt, "dt", float, above=True)
-    washout = None if washout is None else as_count(washout, "washout", 0)
-    if targets is not None:
-        if len(known) or horizon is not None or aim != "forecast":
-            raise DataError(
-                "known, horizon and aim are for a forecaster, and cannot go with targets."
-            )
-        wanted = list(map(np.asarray, as_targets(targets, items)))
-    else:
-        holdout = Holdout.of(items, washout, horizon, folds=None, known=known)
-    search = Search(
-        reservoir,
-        _SIZES[aim] if size is None else size,
-        items[0].shape[1],
-        key,
-        seconds,
-        6 if targets is None else _DEGREE,
-    )
-    if targets is not None:
-        return search_filter(search, items, wanted, washout, trials, progress)
-    plan(search.draws[search.size], sum(map(len, items)))
-    search.start(lambda some: evaluate_all(some, holdout, search.key), mean_period(items), aim)
-    trend = trending(items)
-    trend[as_channels(known, len(trend))] = False
-    if trend.any() and reservoir is None and aim == "forecast":
-        search.prefer_changes(lambda draw: Differenced.of(draw, items, trend))
-        if search.strategy.differenced and sum(map(len, items)) < SHORT:
-            # Such a network cannot see the level, so every fifth is a fair test of it.
-            holdout = Holdout.of(items, washout, horizon, folds=PARTS, known=known)
+    if targets is not None and aim != "forecast":
+        raise DataError("aim is for a forecaster, and cannot go with targets.")
+    usual_trials = _FORECASTER_TRIALS if targets is None else _FILTER_TRIALS
+    trials = as_count(usual_trials if trials is None else trials, "trials")
+    size = _SIZES[aim] if size is None else as_count(size, "size")
 
-    def refit(trial: Trial, data: list[np.ndarray] = items) -> tuple[Forecaster, Array]:
-        return fit(
-            search.reservoir(trial), data, ridge=trial.ridge, washout=holdout.washout, dt=dt,
-            noise=trial.noise, key=search.key, increment=trial.increment, solver="qr",
-        )  # fmt: skip
+    dataset = _dataset(series, targets, reservoir, washout=washout, dt=dt, known=known)
+    objective = objective_for(dataset, washout, horizon, folds=None)
+    dataset = dataclasses.replace(dataset, washout=objective.washout)
+    problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
+    search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
+    _require_room(search, dataset)
+    if not isinstance(objective, ForecastObjective):
+        return _search_filter(search, objective, dataset, trials, progress)
 
-    plain, weighed = (trials, 0) if aim != "exponents" else (-(-trials // 4), trials // 5)
-    finalists = []
-    with search.searched(plain, progress, weighed) as advance:
-        if weighed and advance:
-            finalists = most_certain(
-                search.ranked, search.strategy, weighed, max(items, key=len), score=search.run,
-                model=lambda trial: refit(trial)[0], advance=advance,
-                stays=lambda model: not any(_long_run(model, holdout)),
-            )  # fmt: skip
-    finalists = finalists or [t for place, t in enumerate(search.ranked) if place in _FINALISTS]
-    finalists = finalists[:1] if search.interrupted else finalists
-    if (share := 5 * LONGEST / sum(map(len, items))) < 0.5:  # only one is fitted to all of these
-        ends = [x[-max(int(share * len(x)), 5 * holdout.washout) :] for x in items]
-        finalists = [_first_that_stays(finalists, lambda trial: refit(trial, ends), holdout)[0]]
-    best, model, state, escapes = _first_that_stays(finalists, refit, holdout)
-    forecasts = next(search.evaluate([search.settings[best]])).forecasts
+    if _settle_trend(search) and dataset.samples < SHORT:
+        # No family that is left can see the level, so every fifth is a fair test.
+        objective = objective_for(dataset, washout, horizon, folds=PARTS)
+        assert isinstance(objective, ForecastObjective)
+        search.judge = Batched(objective)
+    return _search_forecaster(search, objective, problem, trials, progress)
+
+
+def pose(
+    dataset: Dataset, aim: str, size: int, reservoir: Reservoir | None, key: PRNGKeyArray | None
+) -> tuple[Problem, np.ndarray]:
+    """The problem that the families are shown, and the seed of the search's own choices."""
+    draw_key, noise_key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
+    period = max(map(mean_period, filter(None, (dataset.series, dataset.targets))))
+    trend = np.zeros(dataset.channels, bool) if aim == "targets" else trending(dataset.series)
+    trend[list(dataset.known)] = False
+    problem = Problem(dataset, aim, period, trend, size, reservoir, draw_key, noise_key)
+    return problem, np.asarray(jax.random.key_data(seed))
+
+
+def _dataset(series: Any, targets: Any, reservoir: Reservoir | None, **options: Any) -> Dataset:
+    if reservoir is not None:
+        options |= {"channels": reservoir.inputs, "dtype": reservoir.dtype}
+    dataset = Dataset.of(series, targets, **options)
+    if reservoir is None and dataset.channels > dataset.samples >= SHORTEST:
+        shape = dataset.series[0].shape
+        raise DataError(f"The series is {shape}, but time runs down the rows. Transpose it.")
+    return dataset
+
+
+def _require_room(search: Search, dataset: Dataset) -> None:
+    """Refuse now, rather than after the search, a final fit that is too large for the device."""
+    for family in search.families.values():
+        if family.parent is None:
+            settings = family.opening(dict.fromkeys(family.space, 0.5))[0]
+            family.recipe(settings, family.sizes[-1]).planned(dataset)
+
+
+def _settle_trend(search: Search) -> bool:
+    """Keep only the families that follow a trend, or only the others. True for the former.
+
+    Held-out data lie too near the rest to show what a trend does in the end, so its followers are
+    kept unless a first look shows them to be far worse: what seems a trend may be a rare switch
+    between parts of an attractor.
+    """
+    roots = [family for family in search.families.values() if family.parent is None]
+    followers = [family for family in roots if family.follows_trend]
+    others = [family for family in roots if not family.follows_trend]
+    if not (followers and others and followers[0].problem.trending.any()):
+        return bool(followers) and not others
+    rival = search.first_look(others)
+    follow = search.first_look(followers) < rival + max(1, abs(rival) / 10)
+    search.keep(lambda family: family.follows_trend == follow)
+    return follow
+
+
+def _search_forecaster(
+    search: Search, objective: ForecastObjective, problem: Problem, trials: int, progress: bool
+) -> Found:
+    voters = 0
+    if problem.aim == "exponents":
+        trials, voters = -(-trials // 4), trials // 5
+    shortlist: list[Trial] = []
+    with search.searched(trials, progress, voters) as advance:
+        if voters and advance:
+            shortlist = elect(search, objective, problem.dataset, voters, advance)
+    shortlist = shortlist or finalists.shortlist(search.ranked)
+    shortlist = shortlist[:1] if search.interrupted else shortlist
+    winner = finalists.choose(search, objective, problem.dataset, shortlist)
+    forecasts, holdout = finalists.outcome_of(search, winner.trial).forecasts, objective.holdout
     return Found(
+        model=winner.model,
+        state=winner.state,
+        best=winner.trial,
+        trials=tuple(winner.trial if x is winner.source else x for x in search.tried),
+        recipe=winner.recipe,
+        objective=objective,
+        quality=Quality.of(np.asarray(forecasts), holdout, float(problem.dataset.dt)),
+        washout=objective.washout,
+        bounded=not winner.escapes if holdout.has_attractor else None,
+        interrupted=search.interrupted,
+        note=search.families[winner.trial.family].note,
+    )
+
+
+def _search_filter(
+    search: Search, objective: Objective, dataset: Dataset, trials: int, progress: bool
+) -> FoundFilter:
+    assert dataset.targets is not None
+    measured = sum(np.sum(~np.isnan(item[dataset.washout :]), axis=0) for item in dataset.targets)
+    if (count := int(np.min(measured))) < 2 * PARTS:
+        raise DataError(f"A search needs {2 * PARTS} targets after the washout, not {count}.")
+    with search.searched(trials, progress):
+        pass
+    best = search.ranked[0]
+    if not np.isfinite(best.score):
+        raise NumericalError("No setting gave a finite model.")
+    recipe = search.recipe(best)
+    model, state = fit_recipe(recipe, dataset)
+    return FoundFilter(
         model=model,
         state=state,
         best=best,
         trials=tuple(search.tried),
-        quality=Quality.of(forecasts, holdout, float(dt)),
-        washout=holdout.washout,
-        bounded=not escapes if holdout.stationary else None,
+        recipe=recipe,
+        objective=objective,
+        nmse=math.exp(best.score),
+        washout=objective.washout,
         interrupted=search.interrupted,
+        note=search.families[best.family].note,
     )
-
-
-_free_run = jax.jit(free_run, static_argnums=3)
-
-
-def _long_run(model: Forecaster, holdout: Holdout) -> tuple[bool, bool]:
-    """Whether the model escapes, and whether it stalls, in some hundred periods from each start."""
-    if not holdout.stationary:
-        return False, False
-    states = synchronize(model, np.asarray(holdout.recent))
-    escapes, stalls = _free_run(model, states, holdout, max(2000, 25 * holdout.horizon))
-    return bool(escapes), bool(stalls)
-
-
-def _first_that_stays(
-    finalists: list[Trial], refit: Callable[[Trial], tuple[Forecaster, Array]], holdout: Holdout
-) -> tuple[Trial, Forecaster, Array, bool]:
-    """Fit the finalists to all the data in turn. More data make another model, so each runs free
-    again, for longer and from every start. One that stays on the attractor only when `limited` is
-    taken if it beats the others clearly.
-    """
-    results: list[tuple] = []
-    for trial in finalists:
-        if results and min(result[0] for result in results) <= trial.rank:
-            break
-        try:
-            model, state = refit(trial)
-        except NumericalError:
-            continue
-        escapes, stalls = _long_run(model, holdout)
-        if escapes:
-            model = model.limited(holdout.limits)
-            escapes, stalls = _long_run(model, holdout)
-        score = trial.score + 0.15 * abs(trial.score) * (
-            model.limits is not None and not (escapes or stalls)
-        )
-        rank = dataclasses.replace(trial, score=score, escapes=escapes, stalls=stalls).rank
-        results.append((rank, trial, model, state, escapes))
-    if not results:
-        raise NumericalError("No setting gave a finite model.")
-    return min(results, key=lambda result: result[0])[1:]

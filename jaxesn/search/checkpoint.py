@@ -11,8 +11,9 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from .._backend.tracing import is_key
 from ..atomic import replacing
-from ..checks import DataError
+from ..errors import DataError
 
 _EVERY = 2.0  # seconds between writes
 
@@ -21,7 +22,7 @@ def _fingerprint(tree: Any) -> str:
     """A digest of the arrays in a tree."""
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(tree):
-        array = np.asarray(leaf)
+        array = np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return digest.hexdigest()
 

@@ -6,18 +6,19 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from ..checks import DataError
+from ..data.series import Series
+from ..errors import DataError
+from ..evaluation import ForecastObjective
+from ..evaluation.holdout import Holdout
+from ..models import Forecaster, RidgeRecipe, refit
+from ..models.fitting import like
 from ..reservoirs import ESN, Reservoir
 from ..reservoirs.wrapper import Wrapper
-from ..series import as_series_list
-from ..training import Forecaster, refit
-from ..training.forecaster import require_forecaster
-from .descent import Task, Tuned, descend, task_for, task_losses
-from .holdout import Holdout
+from .adam import descend
+from .descent import Task, Tuned, task_losses
 
 
 def _core(reservoir: Any) -> Any:
@@ -29,13 +30,12 @@ def _weights(reservoir: Reservoir) -> tuple[Array, ...]:
     return esn.weights.values, esn.input_rows, esn.bias
 
 
-@eqx.filter_jit
-def _finetune_slope(point: Any, model: Forecaster, task: Task, key: Array) -> tuple[Any, Any]:
+@jax.jit
+def _finetune_slope(point: Any, recipe: RidgeRecipe, task: Task, key: Array) -> tuple[Any, Any]:
     def losses(point: Any, task: Task) -> tuple[Array, tuple]:
-        network = eqx.tree_at(_weights, model.reservoir, point)
-        return task_losses(network, model.fitting.ridge, model.fitting.noise, task)
+        return task_losses(eqx.tree_at(lambda r: _weights(r.reservoir), recipe, point), task)
 
-    practice = task._replace(holdout=task.holdout.practice(key))
+    practice = Task(ForecastObjective(task.objective.holdout.practice(key)))
     gradient = jax.grad(losses, has_aux=True)(point, practice)[0]
     # Entries that are zero are padding, or connections that the network does not have.
     gradient = (jnp.where(point[0] == 0, 0, gradient[0]), *gradient[1:])
@@ -44,7 +44,7 @@ def _finetune_slope(point: Any, model: Forecaster, task: Task, key: Array) -> tu
 
 def finetune(
     model: Forecaster,
-    series: Any,
+    series: Series,
     *,
     steps: int = 60,
     learning_rate: float = 0.01,
@@ -56,18 +56,33 @@ def finetune(
 
     Each step solves for the readout anew and forecasts from random starts in the data's first four
     fifths. The last fifth only chooses the step to keep. Memory holds one chunk of states.
+
+    Args:
+        model: Built on an `ESN`. Its settings, limits and known inputs stay as they are.
+        series: As in `fit`.
+        steps, learning_rate, horizon, progress: As in `tune`.
+        key: For the starts, and for the noise of training; a fixed one by default.
+
+    Returns:
+        The best network of the descent, fitted to all the data.
+
+    Raises:
+        DataError: If the reservoir is no `ESN`, or the data cannot be used.
+        NumericalError: If the loss is never finite.
     """
-    require_forecaster(model)
-    esn, how = _core(model.reservoir), model.fitting
-    if not isinstance(esn, ESN) or not (how.standardize and how.intercept):
-        raise DataError("finetune needs an ESN, fitted with standardize and intercept on.")
-    items = list(map(np.asarray, as_series_list(series, channels=esn.inputs, dtype=esn.dtype)))
-    holdout = Holdout.of(items, int(how.washout), horizon)
-    task = task_for(holdout, model.carry is not None, model.dt, key)
+    key = jax.random.key(0) if key is None else key
+    recipe, dataset = like(model, series, key=key)
+    esn = _core(model.reservoir)
+    if not isinstance(esn, ESN):
+        raise DataError(f"finetune needs an ESN, not a {type(esn).__name__}.")
+    task = Task(ForecastObjective(Holdout.of(dataset, dataset.washout, horizon)))
     point, loss, losses = descend(
-        lambda point, step: _finetune_slope(point, model, task, jax.random.fold_in(task.key, step)),
-        _weights(esn), steps, learning_rate, progress,
-    )  # fmt: skip
+        lambda point, step: _finetune_slope(point, recipe, task, jax.random.fold_in(key, step)),
+        _weights(esn),
+        steps,
+        learning_rate,
+        progress,
+    )
     network = dataclasses.replace(eqx.tree_at(_weights, esn, point), recipe=None)
     if esn.spectral_radius is not None:  # the stored matrix keeps a radius of one
         radius = network.weights.spectral_radius()
@@ -75,4 +90,4 @@ def finetune(
         network = network.replace(spectral_radius=radius * esn.spectral_radius)
     settings = jax.tree.map(lambda value: value.tolist(), network.hyperparameters)
     whole = network if model.reservoir is esn else eqx.tree_at(_core, model.reservoir, network)
-    return Tuned(*refit(model, items, whole, key=task.key), settings, loss, losses)
+    return Tuned(*refit(model, series, whole, key=key), settings, loss, losses)

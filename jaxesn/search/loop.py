@@ -1,102 +1,137 @@
 """Running trials until their number or the clock runs out, or Ctrl-C is pressed."""
 
 import contextlib
+import itertools
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
 
-from ..checks import DataError, as_count, as_setting, default_float
+from .._backend import devices
+from .._backend.batches import in_batches
+from .._backend.tracing import staged
+from ..checks import as_setting
+from ..errors import DataError
+from ..evaluation import Objective, Outcome
+from ..models import Recipe
 from ..progress import bar
-from ..reservoirs import ESN, Reservoir
-from ..training.design import require_fit
-from .evaluation import Outcome, Setting
-from .strategy import GENERATION, Proposal, Strategy, Trial
+from .families import Family
+from .strategy import GENERATION, Strategy
+from .trials import Proposal, Trial
 
-Evaluate = Callable[[list[Setting]], Iterator[Outcome]]
-_SQUARES_AT = 0.6  # the share of a search after which squared states, which cost more, are tried
-_PILOT = 300  # a much larger network's settings are first found at this size, and carry over
+_EXPLORED = 4  # one trial in so many belongs to the wide start
+_MOST_EXPLORED = 1024
+_AT_FULL_SIZE = 12  # one trial in so many, if there is a pilot size
+_LATE = 0.6  # the share of a search after which the families that have a parent join it
+_LEAST_FOR_LATE = 64  # trials, without which they would crowd out their parents' own
+_SEEDED = 4  # of its parent's best settings, from which such a family starts
+_MOST_BATCHED = GENERATION  # more would wait for trials that are not yet proposed
+
+
+class Judge(Protocol):
+    """What a search needs of its objective."""
+
+    @property
+    def limits(self) -> Any:
+        """The range that models are held to while they are tried, if any."""
+
+    def outcomes(self, recipes: Sequence[Recipe]) -> Iterator[Outcome]:
+        """The outcome of each recipe in turn, as NumPy arrays."""
+
+
+class Batched:
+    """An objective, evaluated in batches that suit the device."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective, self.limits = objective, jax.device_get(objective.limits)
+
+    def outcomes(self, recipes: Sequence[Recipe]) -> Iterator[Outcome]:
+        width = max((recipe.width for recipe in recipes), default=1)
+        batch = min(devices.search_batch(self.objective.rows, width), _MOST_BATCHED)
+        # Only recipes of one structure stack.
+        for _, alike in itertools.groupby(recipes, _structure if batch > 1 else lambda _: None):
+            yield from in_batches(_evaluate, list(alike), self.objective, batch=batch, width=width)
+
+
+def _evaluate(recipe: Recipe, objective: Objective) -> Outcome:
+    return objective.evaluate(recipe)
+
+
+def _structure(recipe: Recipe) -> tuple:
+    return jax.tree.structure(recipe), [np.shape(leaf) for leaf in jax.tree.leaves(recipe)]
 
 
 class Search:
-    """The trials so far, of a given `reservoir` or else of an `ESN` of `size` units."""
+    """The trials so far of several families, under one judge.
+
+    Attributes:
+        tried: Every trial, in order.
+        interrupted: Whether Ctrl-C ended the search.
+    """
 
     def __init__(
         self,
-        reservoir: Reservoir | None,
-        size: int,
-        channels: int,
-        key: PRNGKeyArray | None,
-        seconds: float | None,
-        degree: int = 6,
+        families: Sequence[Family],
+        judge: Judge,
+        seed: np.ndarray,
+        seconds: float | None = None,
+        began: float | None = None,
     ) -> None:
-        self.began = time.perf_counter()
+        """It is to end so many `seconds` after it `began`, by `time.perf_counter`."""
+        self.families = {family.name: family for family in families}
+        if len(self.families) < len(families):
+            raise DataError(f"Families need distinct names, not {[f.name for f in families]}.")
+        self.judge, self.strategy = judge, Strategy(seed, self.families)
+        self.began = time.perf_counter() if began is None else began
         self.seconds = np.inf
         if seconds is not None:
             self.seconds = float(as_setting(seconds, "seconds", float, above=True))
-        draw_key, self.key, seed = jax.random.split(jax.random.key(0) if key is None else key, 3)
-        self.seed = np.asarray(jax.random.key_data(seed))
-        self.draws: dict[int, Reservoir]
-        if reservoir is None:
-            sizes = {size := as_count(size, "size"), _PILOT if size > 1.5 * _PILOT else size}
-            require_fit(max(sizes), max(sizes), default_float())
-            self.draws = {n: ESN.random(n, channels, key=draw_key, degree=degree) for n in sizes}
-        elif "leak" in reservoir.hyperparameters:
-            self.draws = {reservoir.size: reservoir.replace(spectral_radius=1.0)}
-        else:
-            raise DataError(f"{type(reservoir).__name__} has nothing to search. Sweep its ridge.")
-        self.size = max(self.draws)
         self.tried: list[Trial] = []
-        self.settings: dict[Trial, Setting] = {}
-        self.interrupted, self.may_square = False, reservoir is None
-
-    def start(self, evaluate: Evaluate, period: float, aim: str) -> None:
-        draw, self.may_square = self.draws[self.size], self.may_square and aim != "exponents"
-        scales = len(draw.hyperparameters["input_scale"])
-        self.evaluate, self.strategy = (
-            evaluate,
-            Strategy(self.seed, scales, period, draw.dtype, aim),
-        )
-
-    def prefer_changes(self, differenced: Callable[[Reservoir], Reservoir]) -> None:
-        """Search networks that are fed the data's changes, unless a first look shows plain ones to
-        be far better. What seems a trend may be a rare switch between parts of an attractor."""
-
-        def best(draw: Reservoir) -> float:
-            proposals = self.strategy.explore(draw.size, 2 * GENERATION)
-            outcomes = self.evaluate([proposal.setting(draw) for proposal in proposals])
-            return min(
-                p.scored(outcome).score for p, outcome in zip(proposals, outcomes, strict=True)
-            )
-
-        plain, self.strategy.differenced = best(pilot := self.draws[min(self.draws)]), True
-        if best(differenced(pilot)) < plain + max(1, abs(plain) / 10):
-            self.draws = {size: differenced(draw) for size, draw in self.draws.items()}
-        else:
-            self.strategy.differenced = False
+        self.interrupted = False
+        self._pilot = any(len(family.sizes) > 1 for family in families)
 
     @property
     def ranked(self) -> list[Trial]:
-        """The trials at the latest size, best first."""
-        latest = [trial for trial in self.tried if trial.size == self.tried[-1].size]
-        return sorted(latest, key=lambda trial: trial.rank)
+        """The trials, best first. Once the search has moved to full size, only those there."""
+        at_full_size = [trial for trial in self.tried if self._is_full_size(trial)]
+        trials = self.tried if self._pilot or not at_full_size else at_full_size
+        return sorted(trials, key=lambda trial: trial.rank)
 
-    def reservoir(self, trial: Trial) -> Reservoir:
-        return trial.reservoir(self.draws[trial.size])
+    def recipe(self, trial: Trial) -> Recipe:
+        """The one for a trial's own model, without limits."""
+        return self.families[trial.family].recipe(trial.settings, trial.size)
 
-    def run(self, proposals: list[Proposal], advance: Any = None) -> list[Trial]:
-        for squares in sorted({proposal.trial.squares for proposal in proposals}):
-            alike = [proposal for proposal in proposals if proposal.trial.squares == squares]
-            settings = [proposal.setting(self.draws[proposal.trial.size]) for proposal in alike]
-            for k, outcome in enumerate(self.evaluate(settings)):
-                self.tried.append(alike[k].scored(outcome, time.perf_counter() - self.began))
-                self.settings[self.tried[-1]] = settings[k]
-                if advance is not None:
-                    advance(f"best score {self.ranked[0].score:.3f}")
+    def score(self, proposals: Sequence[Proposal]) -> Iterator[Trial]:
+        """Try the proposals, without recording them. One whose settings are refused fails."""
+        limits, usable, recipes = self.judge.limits, [], []
+        for proposal in sorted(proposals, key=lambda proposal: proposal.family.name):
+            try:
+                recipes.append(proposal.recipe().limited(limits))
+                usable.append(proposal)
+            except DataError:
+                yield proposal.scored(Outcome(staged(np.full(1, np.inf))), False, self._clock())
+        for proposal, outcome in zip(usable, self.judge.outcomes(recipes), strict=True):
+            yield proposal.scored(outcome, limits is not None, self._clock())
+
+    def run(self, proposals: Sequence[Proposal], advance: Callable | None = None) -> list[Trial]:
+        """Try the proposals and record them, moving a progress bar on by `advance`."""
+        for trial in self.score(proposals):
+            self.tried.append(trial)
+            if advance is not None:
+                advance(f"best score {self.ranked[0].score:.3f}")
         return self.tried[-len(proposals) :]
+
+    def first_look(self, families: Sequence[Family]) -> float:
+        """The best score in two generations of each family's wide start, which are not recorded."""
+        starts = [self.strategy.explore(family, 2 * GENERATION, pilot=True) for family in families]
+        return min(trial.score for trial in self.score(list(itertools.chain(*starts))))
+
+    def keep(self, wanted: Callable[[Family], bool]) -> None:
+        """Search only the families that are `wanted`."""
+        for name in [name for name, family in self.families.items() if not wanted(family)]:
+            del self.families[name]
 
     @contextlib.contextmanager
     def searched(self, trials: int, progress: bool, more: int = 0) -> Iterator[Callable | None]:
@@ -108,8 +143,15 @@ class Search:
                     self.run(proposals, advance)
             with self._until_interrupted():
                 yield None if self.interrupted else advance
-        if self.tried[-1].size != self.size:
-            self.run(self.strategy.repeat(self.size, self.ranked[:1]))
+        best, self._pilot = self.ranked[0], False
+        if not self._is_full_size(best):
+            self.run([self.strategy.repeat(best, pilot=False)])
+
+    def _clock(self) -> float:
+        return time.perf_counter() - self.began
+
+    def _is_full_size(self, trial: Trial) -> bool:
+        return trial.size == self.families[trial.family].sizes[-1]
 
     @contextlib.contextmanager
     def _until_interrupted(self) -> Iterator[None]:
@@ -122,27 +164,44 @@ class Search:
 
     def _generations(self, total: int) -> Iterator[list[Proposal]]:
         """Groups of proposals, each made once the last one's trials are in."""
-        tried, strategy, size, seconds = self.tried, self.strategy, self.size, self.seconds
-        full = 0 if len(self.draws) == 1 else max(total // 12, 1)
-        pilot = min(self.draws) if total > full else size
-        # Time is shared unlike trials, since one at full size costs many of the pilot's.
-        stages = [(pilot, total - full, seconds / 2 if full else seconds), (size, total, seconds)]
-        count = min(max(total - full, 1), max(GENERATION, (total - full) // 4), 1024)
-        opening = strategy.explore(pilot, count)
-        stride = 8 * GENERATION if seconds == np.inf else GENERATION
-        for k in range(0, len(opening), stride):
-            if not tried or tried[-1].seconds < seconds / 3:
-                yield opening[k : k + stride]
-        waiting = self.may_square and total >= 8 * GENERATION
-        for units, end, deadline in stages:
-            if tried[-1].size != units:
-                yield strategy.repeat(units, self.ranked[: max(1, min(GENERATION, full // 2))])
-            while len(tried) < end and tried[-1].seconds < deadline:
-                spent = min(max(len(tried) / total, tried[-1].seconds / seconds), 1)
-                count = min(GENERATION, end - len(tried))
-                if waiting and max(len(tried) / end, tried[-1].seconds / deadline) > _SQUARES_AT:
-                    # If these do better, their offspring take over.
-                    yield strategy.repeat(units, self.ranked[: min(count, 4)], squares=True)
-                    waiting = False
-                else:
-                    yield strategy.refine(units, count, self.ranked, spent)
+        at_full_size = max(total // _AT_FULL_SIZE, 1) if self._pilot else 0
+        self._pilot = self._pilot and total > at_full_size
+        late = [family for family in self.families.values() if family.parent is not None]
+        late = late if total >= _LEAST_FOR_LATE else []
+        yield from self._opening(max(total - at_full_size, 1))
+        if self._pilot:
+            # Time is shared unlike trials, since one at full size costs many of the pilot's.
+            yield from self._refinements(total - at_full_size, self.seconds / 2, total, late)
+            best = self.ranked[: max(1, min(GENERATION, at_full_size // 2))]
+            self._pilot = False
+            yield [self.strategy.repeat(trial, pilot=False) for trial in best]
+        yield from self._refinements(total, self.seconds, total, late)
+
+    def _opening(self, trials: int) -> Iterator[list[Proposal]]:
+        """The wide start, shared among the families that have no parent."""
+        roots = [family for family in self.families.values() if family.parent is None]
+        count = min(trials, max(GENERATION, trials // _EXPLORED), _MOST_EXPLORED)
+        each = [self.strategy.explore(root, -(-count // len(roots)), self._pilot) for root in roots]
+        proposals = list(itertools.chain(*zip(*each, strict=True)))[:count]
+        stride = 8 * GENERATION if self.seconds == np.inf else GENERATION
+        for first in range(0, count, stride):
+            if not self.tried or self.tried[-1].seconds < self.seconds / 3:
+                yield proposals[first : first + stride]
+
+    def _refinements(
+        self, end: int, deadline: float, total: int, late: list[Family]
+    ) -> Iterator[list[Proposal]]:
+        """Mutations until there are `end` trials of the `total`. Families leave `late` as they
+        join, and if they do better their offspring take over."""
+        tried = self.tried
+        while len(tried) < end and tried[-1].seconds < deadline:
+            count = min(GENERATION, end - len(tried))
+            if late and max(len(tried) / end, tried[-1].seconds / deadline) > _LATE:
+                family = late.pop(0)
+                assert family.parent is not None
+                best = [trial for trial in self.ranked if trial.family == family.parent.name]
+                seeds = best[: min(count, _SEEDED)]
+                yield [self.strategy.repeat(trial, self._pilot, family) for trial in seeds]
+            else:
+                progress = min(max(len(tried) / total, tried[-1].seconds / self.seconds), 1)
+                yield self.strategy.refine(self.ranked, count, progress, self._pilot)

@@ -1,59 +1,59 @@
 """A Gaussian process that guesses the score of settings before they are tried."""
 
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
+from .._backend.threads import blas_threads
+
 _MOST = 200  # trials that it is fitted to
+_STRETCH = 8  # the factor by which a length scale may differ from the space's own
+_EVALUATIONS = 3  # of the likelihood in a fit, which goes on from the last one
 
 
 class Surrogate:
-    """Its length scales and noise go on from one fit to the next, a few steps at a time."""
+    """scikit-learn's, with a Matérn kernel of order 3/2."""
 
-    def __init__(self, lengths: Float[np.ndarray, " dim"]) -> None:
-        self.prior = np.log(np.append(lengths, 0.1))
-        self.logs = self.prior.copy()
+    def __init__(self) -> None:
+        self._process: Any = None
 
     def fit(
         self, points: Float[np.ndarray, "trials dim"], scores: Float[np.ndarray, " trials"]
     ) -> None:
         """From trials that are ranked best first. How bad the worse half is hardly counts."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
         scores = np.nan_to_num(scores[:_MOST], posinf=1e6)
         behind = np.arcsinh((scores - scores[0]) / (scores[len(scores) // 4] - scores[0] + 1e-9))
-        behind = np.minimum(behind, 3)
-        self.points, self.values = points[:_MOST], (behind - behind.mean()) / (behind.std() + 1e-9)
-        cost = self._cost(self.logs)
-        for step in 0.35 * np.eye(len(self.logs)):
-            for logs in (self.logs + step, self.logs - step):
-                if (other := self._cost(logs)) < cost:
-                    cost, self.logs = other, logs
-                    break
+        if self._process is None:
+            length = np.sqrt(3)
+            bounds = (length / _STRETCH, length * _STRETCH)
+            kernel = kernels.Matern(np.full(points.shape[1], length), bounds, nu=1.5)
+            kernel += kernels.WhiteKernel(0.01, (1e-4, 1))
+        else:
+            kernel = self._process.kernel_
+        optimizer = None if os.environ.get("GP") == "fixed" else _a_few_steps
+        self._process = GaussianProcessRegressor(kernel, optimizer=optimizer, normalize_y=True)
+        with warnings.catch_warnings(), blas_threads(0):
+            warnings.simplefilter("ignore", ConvergenceWarning)  # a length scale is at its bound
+            self._process.fit(points[:_MOST], np.minimum(behind, 3))
 
-    def promise(self, points: Float[np.ndarray, "count dim"]) -> Float[np.ndarray, " count"]:
-        """A hopeful guess of each point's score, on a scale of its own; lower is better."""
-        lower, whitened = self._factor(self.logs)
-        links = _solve(lower, _kernel(self.points, points, self.logs))
-        return whitened @ links - np.sqrt(np.maximum(1 - np.sum(links**2, axis=0), 0))
-
-    def _factor(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        noise = (1e-4 + np.exp(2 * logs[-1])) * np.eye(len(self.points))
-        lower = np.linalg.cholesky(_kernel(self.points, self.points, logs) + noise)
-        return lower, _solve(lower, self.values)
-
-    def _cost(self, logs: np.ndarray) -> float:
-        lower, whitened = self._factor(logs)
-        misfit = whitened @ whitened + np.sum((logs - self.prior) ** 2)
-        return misfit / 2 + np.log(np.diag(lower)).sum()
+    def acquisition(self, points: Float[np.ndarray, "count dim"]) -> Float[np.ndarray, " count"]:
+        """The lower confidence bound of each point's score, on a scale of its own."""
+        if os.environ.get("GP") == "none":
+            return np.zeros(len(points))
+        with blas_threads(0):
+            mean, deviation = self._process.predict(points, return_std=True)
+        return mean - deviation
 
 
-def _solve(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
-    from scipy.linalg import solve_triangular
+def _a_few_steps(cost: Callable, start: np.ndarray, bounds: np.ndarray) -> tuple[Any, float]:
+    from scipy.optimize import minimize
 
-    return solve_triangular(lower, values, lower=True, check_finite=False)
-
-
-def _kernel(left: np.ndarray, right: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Matérn's, of order 3/2."""
-    from scipy.spatial.distance import cdist
-
-    distances = cdist(*(x / np.exp(logs[:-1]) for x in (left, right)))
-    return (1 + distances) * np.exp(-distances)
+    found = minimize(cost, start, jac=True, bounds=bounds, options={"maxfun": _EVALUATIONS})
+    return found.x, found.fun

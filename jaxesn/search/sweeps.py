@@ -7,33 +7,33 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from .. import devices
-from ..batches import in_batches
-from ..checks import DataError, as_array, as_count, as_setting, is_concrete, require_choice
+from .._backend import devices
+from .._backend.batches import in_batches
+from .._backend.tracing import is_concrete, pick, staged
+from ..checks import as_array, as_count, as_setting, require_choice
+from ..data import Block, Dataset
+from ..data.gaps import may_have_gaps
+from ..data.series import Series
+from ..errors import DataError
+from ..evaluation import Objective
+from ..evaluation.objectives import objective_for
+from ..models import Recipe, RidgeRecipe
+from ..models.synchronizing import state_after
 from ..progress import bar
 from ..reservoirs import Reservoir
-from ..series import as_series_list, may_have_gaps
-from ..training.design import plan
-from ..training.filters import fit_pairs
-from ..training.fitting import default_washout
-from ..training.forecasting import listen
-from ..training.pairs import Pairs, as_targets
-from ..training.samples import Samples, join, prepare
 from ..weights import pad_to_common_width
 from .checkpoint import Checkpoint
-from .evaluation import Setting, closed_loop_score, fit_ridges, held_out, pick
-from .holdout import Holdout
-from .supervised import cross_validate, pairs_to_search
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Objective = Callable[[Any, Array], Any]
+OwnScore = Callable[[Any, Array], Any]
 _RIDGES = 32  # that share one factorisation; their forecasts are all held at once
 _MOST = 10**6
 
@@ -84,13 +84,13 @@ class Sweep:
 
 def sweep(
     reservoir: Reservoir,
-    series: Any,
+    series: Series,
     values: Mapping[str, Any],
     *,
-    targets: Any = None,
-    known: Sequence[int] = (),
+    targets: Series | None = None,
+    known: Sequence[int | str] = (),
     grid: bool = True,
-    objective: Objective | None = None,
+    objective: OwnScore | None = None,
     ridge: float = 1e-6,
     noise: float = 0.0,
     increment: bool = False,
@@ -104,6 +104,8 @@ def sweep(
     """Fit and score many settings, on all devices and hosts. Ridges share one factorisation.
 
     Args:
+        reservoir: Its hyperparameters hold where they are not swept.
+        series: As in `fit`.
         values: What to try, by name: any of the reservoir's hyperparameters, `ridge`, `noise`,
             `increment`, or a `seed` that draws the reservoir again with `jax.random.key(seed)`.
         targets, known: As in `autofit`. With targets the default score is the log of the NMSE on
@@ -115,54 +117,52 @@ def sweep(
         ridge, noise, increment, dt, washout, key: As in `fit`, where they are not swept.
         horizon: Steps in each scoring forecast; by default from the data's own time scale.
         checkpoint: A file that keeps the scores so far. The same call goes on from it.
+        progress: Show a progress bar on standard error.
+
+    Returns:
+        The `Sweep`. A setting that is refused or overflows has an infinite score there.
+
+    Raises:
+        DataError: If the data or a name cannot be used, if every setting is refused, or if the
+            checkpoint is that of another sweep.
     """
     if not is_concrete(reservoir, series, values, key):
         raise DataError("sweep runs its own batches, so it cannot run under jit, vmap or grad.")
-    dtype, key = reservoir.dtype, jax.random.key(0) if key is None else key
-    items = list(map(np.asarray, as_series_list(series, channels=reservoir.inputs, dtype=dtype)))
-    step = as_setting(dt, "dt", dtype, above=True)
+    if targets is not None and (horizon is not None or increment or "increment" in values):
+        raise DataError("horizon and increment cannot go with targets.")
+    dataset = Dataset.of(
+        series,
+        targets,
+        washout=washout,
+        dt=dt,
+        known=known,
+        channels=reservoir.inputs,
+        dtype=reservoir.dtype,
+    )
     result = _blank(reservoir, values, grid)
     fixed = {"ridge": ridge, "noise": noise, "increment": increment}
     with devices.on_host():
-        settings, places = _settings(reservoir, result, fixed)
-
-    function: Callable[..., Array]
-    data: Any
-    least = min(setting.ridges.min() for setting in settings)
-    solver = plan(reservoir, sum(map(len, items)), "auto", least, sites=targets is None)
-    lost = default_washout(items) if washout is None else as_count(washout, "washout", 0)
-    # The objective is traced anew, as what it refers to may have changed.
-    fresh = objective and functools.partial(_one_number, objective)
-    if targets is not None:
-        if len(known) or horizon is not None or increment or "increment" in values:
-            raise DataError("known, horizon and increment cannot go with targets.")
-        wanted = list(map(np.asarray, as_targets(targets, items)))
-        pairs = (Pairs.of if fresh else pairs_to_search)(items, wanted, lost)
-        function, data = (_own_filter_scores, (pairs, fresh)) if fresh else (cross_validate, pairs)
-        samples = pairs.samples
-    elif objective is None:
-        holdout = Holdout.of(items, washout, horizon, known=known)
-        samples, function, data = holdout.samples, _held_out_scores, (holdout, solver)
+        recipes, places = _recipes(reservoir, result, fixed, key, dataset)
+    if objective is None:
+        judge: Any = objective_for(dataset, washout, horizon, folds=1)
     else:
-        joined, position = join(items, lost)
-        samples = prepare(joined, position, lost, standardize=True, gaps=may_have_gaps(joined))
-        function, data = _own_scores, (samples, items[-1], step, fresh, solver)
+        # The function is traced anew, as what it refers to may have changed.
+        fresh = functools.partial(_one_number, objective)
+        judge = _OwnObjective(dataset.block(), dataset.tail, fresh, may_have_gaps(dataset.tail))
     among = devices.sharing()
-    share = -(-len(settings) // max(len(among), 1))
-    batch = min(devices.search_batch(len(samples.inputs), reservoir.width), share)
+    share = -(-len(recipes) // max(len(among), 1))
+    batch = min(devices.search_batch(judge.rows, reservoir.width), share)
 
-    def run(some: list[Setting]) -> Iterator[np.ndarray]:
-        return in_batches(
-            function, some, data, key, batch=batch, width=reservoir.width, among=among
-        )
+    def run(some: list[RidgeRecipe]) -> Iterator[np.ndarray]:
+        return in_batches(_scores, some, judge, batch=batch, width=reservoir.width, among=among)
 
-    inputs = (settings, samples, jax.random.key_data(key))
-    kept = Checkpoint(checkpoint, inputs, np.zeros((len(settings), len(settings[0].ridges)), dtype))
-    kept.confirm(lambda index: next(run([settings[index]])))
+    blank = np.zeros((len(recipes), len(recipes[0].ridges)), reservoir.dtype)
+    kept = Checkpoint(checkpoint, (recipes, judge), blank)
+    kept.confirm(lambda index: next(run([recipes[index]])))
     with bar("Sweeping", sum(map(len, places)), progress) as advance:
         advance(by=sum(map(len, places[: kept.done])))
         try:
-            for row in run(settings[kept.done :]):
+            for row in run(recipes[kept.done :]):
                 advance(by=len(places[kept.done]))
                 kept.add(row)
         finally:
@@ -190,9 +190,13 @@ def _blank(reservoir: Reservoir, values: Mapping[str, Any], grid: bool) -> Sweep
     return Sweep(axes, np.full(shape, np.inf), {})
 
 
-def _settings(
-    reservoir: Reservoir, result: Sweep, fixed: dict[str, Any]
-) -> tuple[list[Setting], list[list[tuple[int, ...]]]]:
+def _recipes(
+    reservoir: Reservoir,
+    result: Sweep,
+    fixed: dict[str, Any],
+    key: PRNGKeyArray | None,
+    dataset: Dataset,
+) -> tuple[list[RidgeRecipe], list[list[tuple[int, ...]]]]:
     """The fits to make, and for each the places of its ridges' scores. Refusals go in `errors`."""
     dtype = reservoir.dtype
     if "spectral_radius" in result.axes:
@@ -204,16 +208,16 @@ def _settings(
             return reservoir
         return reservoir.redraw(jax.random.key(as_count(seed, "seed", 0)))
 
-    groups: dict[str, tuple[tuple, list, list]] = {}
+    groups: dict[str, tuple[RidgeRecipe, list, list]] = {}
     for index in np.ndindex(result.scores.shape):
         chosen = fixed | result.setting(index)
         try:
             ridge = as_setting(chosen.pop("ridge"), "ridge", dtype)
             if (name := repr(chosen)) not in groups:
-                noise = as_setting(chosen.pop("noise"), "noise", dtype)
-                carry = np.asarray(bool(chosen.pop("increment")), dtype)
+                noise, increment = chosen.pop("noise"), chosen.pop("increment")
                 network = drawn(chosen.pop("seed", None)).replace(**chosen)
-                groups[name] = ((network, noise, carry), [], [])
+                recipe = RidgeRecipe.of(network, noise=noise, increment=increment, key=key)
+                groups[name] = (recipe, [], [])
         except DataError as error:
             result.errors[index] = str(error)
             continue
@@ -222,46 +226,48 @@ def _settings(
     if not groups:
         raise DataError(next(iter(result.errors.values())))
     most = max(len(ridges) for _, ridges, _ in groups.values())
-    width, settings, places = math.ceil(most / math.ceil(most / _RIDGES)), [], []
-    for parts, ridges, indices in groups.values():
-        for k in range(0, len(ridges), width):
-            settings.append(Setting(*parts, np.resize(ridges[k : k + width], width)))  # type: ignore[call-arg]
-            places.append(indices[k : k + width])
-    return pad_to_common_width(settings) if "seed" in result.axes else settings, places
+    width = math.ceil(most / math.ceil(most / _RIDGES))
+    # All share one program, and so the solver that the smallest ridge needs.
+    least = min(min(ridges) for _, ridges, _ in groups.values())
+    solver = RidgeRecipe.of(reservoir, ridge=least).planned(dataset).solver
+    recipes, places = [], []
+    for recipe, ridges, indices in groups.values():
+        for first in range(0, len(ridges), width):
+            own = np.resize(ridges[first : first + width], width)
+            recipes.append(
+                dataclasses.replace(recipe.stackable(), ridges=staged(own), solver=solver)
+            )
+            places.append(indices[first : first + width])
+    return pad_to_common_width(recipes) if "seed" in result.axes else recipes, places
 
 
-def _held_out_scores(setting: Setting, data: tuple[Holdout, str], key: Array) -> Array:
-    holdout, solver = data
-    forecasts = held_out(setting, holdout, key, solver=solver)[2]
-    scores = jax.vmap(closed_loop_score, (0, None))(forecasts, holdout)
-    return jnp.where(jnp.isfinite(forecasts).all(axis=(1, 2, 3)), scores, jnp.inf)
+def _scores(recipe: Recipe, objective: Objective) -> Array:
+    return objective.scores(recipe)
 
 
-def _own_scores(
-    setting: Setting, data: tuple[Samples, Array, Array, Objective, str], key: Array
-) -> Array:
-    samples, last, dt, objective, solver = data
-    models = fit_ridges(setting, samples, key, dt, solver)
+class _OwnObjective(Objective):
+    """A caller's score of the model that is fitted to all the data, and of its state at the end."""
 
-    def apart() -> Array:  # a gap is filled by each model's own prediction
-        return devices.map_over(lambda m: listen(m, last, None, None, True), models)
+    data: Block
+    tail: Float[Array, "time channels"]
+    function: OwnScore = eqx.field(static=True)
+    has_gaps: bool = eqx.field(static=True)
 
-    def together() -> Array:
-        return jnp.tile(listen(pick(models, 0), last, None, None, False), (len(setting.ridges), 1))
+    @property
+    def block(self) -> Block:
+        return self.data
 
-    states = jax.lax.cond(jnp.isnan(last).any(), apart, together)
-    return devices.map_over(lambda pair: objective(*pair), (models, states))
-
-
-def _own_filter_scores(setting: Setting, data: tuple[Pairs, Objective], key: Array) -> Array:
-    def score(ridge: Array) -> Array:
-        how = {"solver": "qr", "chunk": None, "intercept": True}
-        return data[1](*fit_pairs(setting.reservoir, data[0], ridge, setting.noise, key, **how))
-
-    return jax.lax.map(score, setting.ridges)
+    def scores(self, recipe: Recipe) -> Float[Array, " variants"]:
+        models = recipe.fit(self.data)[0]
+        if self.has_gaps:  # each model fills them with its own predictions
+            return devices.map_over(
+                lambda model: self.function(model, state_after(model, self.tail, gaps=True)), models
+            )
+        state = state_after(pick(models, 0), self.tail)
+        return devices.map_over(lambda model: self.function(model, state), models)
 
 
-def _one_number(objective: Objective, model: Any, state: Array) -> Array:
+def _one_number(objective: OwnScore, model: Any, state: Array) -> Array:
     value = jnp.asarray(objective(model, state), state.dtype)
     if value.size != 1:
         raise DataError(f"The objective must give one number, not shape {value.shape}.")

@@ -10,7 +10,8 @@ import equinox as eqx
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 
-from ..checks import as_float, as_setting, default_float, to_device
+from .._backend.tracing import to_device
+from ..checks import as_float, as_setting, default_float
 from ..maps import Map
 
 

@@ -10,7 +10,9 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import DataError, NumericalError, as_count, as_setting, default_float, to_device
+from .._backend.tracing import to_device
+from ..checks import as_count, as_setting, default_float
+from ..errors import DataError, NumericalError
 from .base import with_count
 from .iterated import Iterated
 

@@ -8,8 +8,10 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array
 
-from ..checks import DataError, as_count, as_setting, default_float, to_device
-from ..linalg import matmul
+from .._backend.linalg import matmul
+from .._backend.tracing import to_device
+from ..checks import as_count, as_setting, default_float
+from ..errors import DataError
 from .base import with_count
 from .iterated import Iterated
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from ..checks import as_count, as_setting, default_float, is_concrete
+from .._backend.tracing import is_concrete
+from ..checks import as_count, as_setting, default_float
 from .base import with_parameters
 from .flow import Flow, VectorField
 

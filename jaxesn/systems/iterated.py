@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from ..checks import DataError, as_setting, default_float, require_shape, to_device
+from .._backend.tracing import to_device
+from ..checks import as_setting, default_float, require_shape
+from ..errors import DataError
 from .base import System, as_start, as_tree, with_parameters
 
 Rule = Callable[[Float[Array, " dim"]], Float[Array, " dim"]]
@@ -72,5 +74,5 @@ def torus(first: ArrayLike = 0.7, second: ArrayLike = 3**0.5) -> Iterated:
     An orbit fills a torus. To see both turns, observe a sum such as x₀ + x₂.
     """
     forward = with_parameters(_rotate, first=first, second=second)
-    backward = with_parameters(_rotate, first=-first, second=-second)
+    backward = with_parameters(_rotate, first=-1 * first, second=-1 * second)
     return Iterated(forward, backward, start=np.array([1, 0, 1, 0], default_float()))

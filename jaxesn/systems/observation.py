@@ -8,9 +8,10 @@ from jax import lax
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 
-from ..checks import DataError, as_count
+from ..checks import as_count
+from ..data.series import as_series
+from ..errors import DataError
 from ..maps import Map
-from ..series import as_series
 
 Observation = Callable[[Float[Array, " dim"]], Float[Array, "..."]]
 """ω in Hart, Hook and Dawes: a smooth function from a point to one number or a few."""
@@ -40,7 +41,7 @@ def delay_map(system: Map, observe: Observation, dimension: int, lag: int = 1) -
 
 def delay_coordinates(
     series: Float[ArrayLike, "time channels"], dimension: int, lag: int = 1
-) -> Float[Array, "points dimension*channels"]:
+) -> Float[Array, "points coordinates"]:
     """The same map on a measured series: row k holds samples k, k + lag, k + 2 lag, and so on."""
     values = as_series(series)
     offsets = as_count(lag, "lag") * np.arange(as_count(dimension, "dimension"))

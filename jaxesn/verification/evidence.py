@@ -7,20 +7,26 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
-from .. import analysis, devices, embedding
+from .. import analysis, embedding
+from .._backend import rollouts
+from .._backend.threads import in_threads
+from .._backend.tracing import staged
 from ..analysis import Homology, Projection, Scaling, Spectrum
-from ..checks import DataError
+from ..analysis.driven import driven_by, observations
+from ..analysis.trust import agrees
+from ..data import Dataset
+from ..data.channels import Names
+from ..data.series import as_series
 from ..embedding import approximation, contraction, family, immersion
-from ..embedding.listener import observations
-from ..embedding.trust import agrees
+from ..errors import DataError
+from ..evaluation import Quality
+from ..evaluation.holdout import Holdout
 from ..maps import Map, orbit
-from ..search import Quality
-from ..search.holdout import Holdout
-from ..series import as_series
+from ..models import Forecaster, synchronize
+from ..models.forecasting import closed_loop
 from ..systems import Observation, coordinates, delay_coordinates
-from ..training import Forecaster, synchronize
-from ..training.forecasting import closed_loop
 
 _LONGEST = 20_000  # samples of the data that are looked at, from the end
 _LANDMARKS = 400
@@ -50,7 +56,7 @@ class Reference:
 
     spectrum: Spectrum
     inverse_norm: float
-    equilibria: list[embedding.Equilibrium]
+    equilibria: list[analysis.Equilibrium]
     homology: Homology
     embedding: embedding.Embedding
     conjugacy: approximation.Conjugacy
@@ -62,8 +68,10 @@ class Evidence:
 
     Attributes:
         series: The data, with gaps bridged.
+        names, known: The model's names for the channels, if any, and those that are its inputs.
         forecast, truth: The forecast of median error, and what followed.
-        run: A long free run. `escape` is the step at which it left the data's range, if it did; the
+        run: A long free run; with known inputs, one that is driven by those of the data.
+            `escape` is the step at which it left the data's range, if it did; the
             measures of its attractor, `spectrum` and the autonomous shape, are then missing.
         pinned: The share of the run that lies on the model's limits.
         trusted: Which exponents of `spectrum` are the system's.
@@ -71,6 +79,8 @@ class Evidence:
     """
 
     series: np.ndarray
+    names: Names
+    known: tuple[int, ...]
     dt: float
     quality: Quality
     forecast: np.ndarray
@@ -80,9 +90,9 @@ class Evidence:
     escape: int | None
     pinned: float
     spectrum: Spectrum | None
-    trust: embedding.Trust
+    trust: analysis.Trust
     trusted: np.ndarray
-    equilibria: list[embedding.Equilibrium]
+    equilibria: list[analysis.Equilibrium]
     shapes: Shapes
     dimensions: dict[str, Scaling]
     reference: Reference | None
@@ -95,14 +105,44 @@ def _whitened(cloud: np.ndarray, projection: Projection) -> np.ndarray:
 
 
 def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
-    """The driven attractor and, given a `state` to run free from, the autonomous one."""
-    clouds = {"driven": embedding.driven_states(model, series)}
-    projection = _predictive(clouds["driven"], observations(model, series))
-    if state is not None:
-        # A run as long as the data, since holes shrink as an orbit lengthens.
-        clouds["autonomous"] = np.asarray(orbit(model, state, len(clouds["driven"]))[0])
+    """The driven attractor and, given a `state` to run free from, the autonomous one.
+
+    Args:
+        model: A forecaster. If it has known inputs, those of the series drive the free run.
+        series: Observations that drive it.
+        state: Where the free run starts.
+    """
+    values, clouds = observations(model, series), {"driven": analysis.driven_states(model, series)}
+    projection, length = _predictive(clouds["driven"], values), len(clouds["driven"])
+    # A run as long as the data, since holes shrink as an orbit lengthens.
+    if state is not None and model.known:
+        clouds["autonomous"] = np.asarray(_states_with_inputs(model, state, values[-length:]))
+    elif state is not None:
+        clouds["autonomous"] = np.asarray(orbit(model, state, length)[0])
     clouds = {name: _whitened(cloud, projection) for name, cloud in clouds.items()}
     return Shapes(projection, clouds, {name: _homology(cloud) for name, cloud in clouds.items()})
+
+
+@jax.jit
+def _states_with_inputs(model: Forecaster, state: Array, values: Array) -> Array:
+    def step(x: Array, given: Array) -> tuple[Array, Array]:
+        x = driven_by(model)(x, given)
+        return x, x
+
+    return rollouts.scan(step, state, model.inputs_among(model.scaling.encode(values)))[1]
+
+
+def _free_run(model: Forecaster, values: np.ndarray, steps: int) -> tuple[Array, np.ndarray]:
+    """Where a long run starts, and its values. It follows the data unless it has inputs."""
+    if not model.known:
+        state = synchronize(model, values)
+        return state, np.asarray(closed_loop(model, state, steps)[0])
+    washout = max(int(model.fitting.washout), 1)
+    state, given = (
+        synchronize(model, values[:washout]),
+        model.inputs_among(staged(values[washout:][:steps])),
+    )
+    return state, np.asarray(closed_loop(model, state, len(given), given)[0])
 
 
 def _delays(series: np.ndarray, like: np.ndarray, columns: int) -> np.ndarray:
@@ -141,8 +181,14 @@ def gather(
     k: int | None,
     steps: int,
 ) -> Evidence:
-    raw = np.asarray(as_series(series, channels=model.channels, dtype=model.dt.dtype))[-_LONGEST:]
+    names, model = model.names, model.named(None)
+    checked = as_series(series, channels=model.channels, dtype=model.dtype, names=names)
+    raw = np.asarray(checked)[-_LONGEST:]
     values, dt = observations(model, raw), float(model.dt)
+    if system is not None and model.known:
+        raise DataError(
+            "A system has no inputs, so a model with known ones cannot be set beside it."
+        )
     if system is not None and not np.isclose(float(system.dt), dt, rtol=1e-5):
         raise DataError(f"The system has dt {float(system.dt):g}, and the model {dt:g}.")
     start = None if system is None else family.starting_point(system, x0)
@@ -150,15 +196,14 @@ def gather(
     least = 0 if start is None else len(start) + 1
     k = min(k or max(4, least), model.dimension)
 
-    holdout = Holdout.of([raw], min(int(model.fitting.washout), len(raw) // 2) or None)
-    forecasts = np.asarray(
-        closed_loop(model, synchronize(model, np.asarray(holdout.recent)), holdout.horizon)[0]
-    )
+    dataset = Dataset.of([raw], known=model.known, dtype=model.dtype)
+    holdout = Holdout.of(dataset, min(int(model.fitting.washout), len(raw) // 2) or None)
+    starts = synchronize(model, np.asarray(holdout.recent))
+    forecasts = np.asarray(closed_loop(model, starts, holdout.horizon, holdout.given)[0])
     truth = np.asarray(holdout.truth)
     typical = np.argsort(np.nansum((forecasts - truth) ** 2, axis=(1, 2)))[len(truth) // 2]
 
-    state = synchronize(model, raw)
-    run = np.asarray(closed_loop(model, state, steps)[0])
+    state, run = _free_run(model, values if model.known else raw, steps)
     outside = np.asarray(jax.jit(Holdout.strays)(holdout, model, run))
     escape = int(outside.argmax()) if outside.any() else None
     # Most of the time goes into compiling, which threads can share.
@@ -166,18 +211,20 @@ def gather(
         lambda: (
             None if system is None else _reference(model, system, observe, start, values, steps)
         ),
-        lambda: embedding.trust(model, raw, k),
-        lambda: embedding.equilibria(model, values),
-        lambda: None if escape is not None else analysis.lyapunov(model, state, k, steps),
+        lambda: analysis.trust(model, raw, k),
+        lambda: analysis.equilibria(model, values),
+        lambda: None if escape is not None else _spectrum(model, state, k, steps, values),
         lambda: shapes(model, values, state if escape is None else None),
         lambda: _dimensions(values, run if escape is None else None),
     ]
-    reference, trust, found, spectrum, attractors, dimensions = devices.in_threads(
+    reference, trust, found, spectrum, attractors, dimensions = in_threads(
         operator.call, jobs, model.dimension
     )
     norm = None if reference is None else reference.inverse_norm
     return Evidence(
         series=values,
+        names=names,
+        known=model.known,
         dt=dt,
         quality=Quality.of(forecasts, holdout, dt),
         forecast=forecasts[typical],
@@ -185,7 +232,7 @@ def gather(
         synchronization=contraction.conclude(model, values, norm, sampled=True),
         run=run,
         escape=escape,
-        pinned=0.0 if model.limits is None else float(model.pinned(run).mean()),
+        pinned=0.0 if model.limits is None else float(model.pinned(staged(run)).mean()),
         spectrum=jax.device_get(spectrum),
         trust=trust,
         trusted=np.zeros(k, bool) if spectrum is None else agrees(spectrum, trust),
@@ -199,6 +246,12 @@ def gather(
     )
 
 
+def _spectrum(model: Forecaster, state: Array, k: int, steps: int, values: np.ndarray) -> Spectrum:
+    """That of the free run, without the model that `lyapunov` keeps beside it."""
+    found = analysis.lyapunov(model, state, k, steps, series=values)
+    return Spectrum(found.exponents, found.errors, found.running, found.times)
+
+
 def _reference(
     model: Forecaster,
     system: Map,
@@ -209,9 +262,9 @@ def _reference(
 ) -> Reference:
     washout = int(model.fitting.washout)
     path = family.track(system, observe, model.channels, start, max(len(series), 1000) + washout)
-    path, image = family.after(washout, (path, family.push(embedding.Listener(model), path)))
+    path, image = family.after(washout, (path, family.push(analysis.Listener(model), path)))
     points = np.asarray(path.points)
-    true = embedding.equilibria(system, points)
+    true = analysis.equilibria(system, points)
     projection = analysis.principal_components(points, min(3, len(start)))
     return Reference(
         spectrum=jax.device_get(analysis.lyapunov(system, points[-1], len(start), steps)),

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..analysis import diagram_distance, kaplan_yorke
+from ..data.statistics import mean_period
 from ..embedding import Hyperbolicity, Verdict
-from ..search.holdout import mean_period
 from .evidence import Evidence, Reference
 
 
@@ -124,7 +124,9 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
     )
     yield Finding("Bounded", Status.PASS, f"for {len(evidence.run):,} steps", note=held)
 
-    run, spread = evidence.run[len(evidence.run) // 10 :], data.std(axis=0)
+    # Known inputs are the data's own, and would only flatter the run.
+    data, run = (np.delete(x, evidence.known, axis=1) for x in (data, evidence.run))
+    run, spread = run[len(run) // 10 :], data.std(axis=0)
     late, length = run[len(run) // 2 :], min(len(data), len(run) // 2)
     largest, error = float(spectrum.exponents[0]), float(np.nan_to_num(spectrum.errors[0]))
     if (late.std(axis=0) <= 0.01 * spread).all():
@@ -140,7 +142,10 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
     )
     seen = "repeats" if regular else "does not repeat"
     reason = f"The model is {'stuck ' * (motion != 'chaotic')}{motion}, while the series {seen}."
-    yield Finding("Motion", _status(agreed), motion, f"the series {seen}", "" if agreed else reason)
+    status, note = _status(agreed), "" if agreed else reason
+    if evidence.known:
+        status, note = Status.INFO, "The known inputs drive the run, so it need not move by itself."
+    yield Finding("Motion", status, motion, f"the series {seen}", note)
 
     lags = int(np.clip(2 * mean_period([data]), 5, length // 4))
     levels, unit = np.linspace(0.01, 0.99, 99), np.where(spread > 0, spread, 1)

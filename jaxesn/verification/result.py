@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from .. import devices
+from .._backend import devices
 from ..checks import as_count
+from ..data.series import Series
 from ..maps import Map
+from ..models import Forecaster
+from ..models.forecaster import require_forecaster
 from ..systems import Observation
-from ..training import Forecaster
-from ..training.forecaster import require_forecaster
 from .evidence import Evidence, gather
 from .findings import Finding, Status, judge
 
@@ -122,7 +123,7 @@ def _plain(value: Any) -> Any:
 
 def verify(
     model: Forecaster,
-    series: Float[ArrayLike, "time channels"],
+    series: Series,
     *,
     system: Map | None = None,
     observe: Observation | None = None,
@@ -133,12 +134,19 @@ def verify(
     """Gather the evidence that a model has learned the dynamics behind a series, and judge it.
 
     Args:
+        model: A forecaster. If it has known inputs, those of the series drive its free run.
         series: The training data or, better, other data of the same system. The last 20,000
             samples are used.
         system: The true system, if known, to compare with. The model saw it through `observe`:
             by default its first coordinates. `x0` is needed if it has no start of its own.
         k: Exponents to compute: by default four, or one more than the system has.
-        steps: Length of the free run.
+        steps: Length of the free run. With known inputs it is no longer than the series.
+
+    Returns:
+        The `Verification`. Print it for a table of findings.
+
+    Raises:
+        DataError: If the series is too short, or it or the system does not suit the model.
     """
     require_forecaster(model)
     k = None if k is None else as_count(k, "k")

@@ -10,7 +10,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..checks import DataError, is_concrete, require_choice
+from .._backend.tracing import is_concrete
+from ..checks import require_choice
+from ..errors import DataError
 from .storage import Dense, Diagonals, SparseRows, Weights, from_matrix
 
 TOPOLOGIES = ("diagonals", "fixed_degree", "erdos_renyi", "dense", "ring", "orthogonal")

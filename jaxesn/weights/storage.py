@@ -3,7 +3,7 @@
 import abc
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
 import equinox as eqx
@@ -13,8 +13,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from .. import linalg
-from ..checks import DataError, as_float, is_concrete, require_finite, require_shape
+from .._backend import linalg
+from .._backend.tracing import array_module, is_concrete, staged
+from ..checks import as_float, require_finite, require_shape
+from ..errors import DataError
 
 _UNROLLED = 32  # adding more rows than this one by one costs more to compile than it saves
 
@@ -42,30 +44,17 @@ class Weights(eqx.Module):
         return jax.vmap(self.mv, out_axes=1)(jnp.eye(self.size, dtype=self.values.dtype))
 
     def spectral_radius(self) -> Float[Array, ""]:
-        """Largest modulus of an eigenvalue. It is found on the host and has no derivative."""
-        return self._measure(linalg.spectral_radius)
+        """The largest modulus of an eigenvalue. Its derivative costs a dense factorisation."""
+        return linalg.RADIUS(self, type(self)._on_host, type(self).as_matrix)
 
     def norm(self) -> Float[Array, ""]:
-        """Largest singular value. It is found on the host and has no derivative."""
-        return self._measure(linalg.two_norm)
+        """The largest singular value. Its derivative costs a dense factorisation."""
+        return linalg.NORM(self, type(self)._on_host, type(self).as_matrix)
 
     def divided_by(self, divisor: Any) -> Self:
-        concrete = is_concrete(self.values, divisor)
-        values = (
-            np.asarray(self.values) / np.asarray(divisor) if concrete else self.values / divisor
-        )
+        xp = array_module(self.values, divisor)
+        values = xp.asarray(self.values) / xp.asarray(divisor)
         return eqx.tree_at(lambda weights: weights.values, self, values)
-
-    def _measure(self, function: Callable[[Any], float]) -> Any:
-        dtype = self.values.dtype
-
-        def measure(weights: Weights) -> np.ndarray:
-            return np.asarray(function(jax.tree.map(np.asarray, weights)._on_host()), dtype)
-
-        if is_concrete(self):
-            return measure(self)
-        scalar = jax.ShapeDtypeStruct((), dtype)
-        return jax.pure_callback(measure, scalar, self, vmap_method="sequential")
 
 
 class Dense(Weights):
@@ -170,7 +159,7 @@ def from_matrix(matrix: Any, dtype: DTypeLike | None = None) -> Weights:
     values = np.zeros((max(counts.max(), 1), size), data.dtype)
     columns = np.zeros(values.shape, np.int32)
     values[place, row], columns[place, row] = data, rows.indices
-    return SparseRows(values, columns)
+    return SparseRows(staged(values), staged(columns))
 
 
 def pad_to_common_width(trees: Sequence[Tree]) -> list[Tree]:

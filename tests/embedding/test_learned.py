@@ -41,6 +41,32 @@ def test_a_root_far_from_the_data_is_marked():
     assert_allclose([point.observed[0] for point in points], [11 - 1 / 3.9, 10])
 
 
+def test_equilibria_pass_through_vmap(lorenz):
+    def find(rho):
+        return jx.equilibria(jx.systems.lorenz(rho=rho), lorenz[:3000], starts=12, slots=4)
+
+    rhos = np.array([26.0, 30.0])
+    places = np.stack([point.observed for point in jax.jit(jax.vmap(find))(rhos)], axis=1)
+    assert np.isnan(places[:, 3]).all()
+    for rho, found in zip(rhos, places[:, :3], strict=True):
+        wing = np.sqrt(8 / 3 * (rho - 1))
+        expected = [[-wing, -wing, rho - 1], [0, 0, 0], [wing, wing, rho - 1]]
+        assert_allclose(found[np.argsort(found[:, 0])], expected, atol=1e-7)
+
+
+def test_equilibria_of_a_stack_of_models_are_those_of_each(esn, lorenz):
+    def find(leak):
+        network = esn.replace(leak=leak, spectral_radius=0.05, input_scale=0.1)
+        model = jx.fit(network, lorenz[:3000], ridge=1e-12, dt=0.01, solver="qr")[0]
+        return jx.equilibria(model.limited((-20, 45)), lorenz[:3000], starts=12, slots=3)
+
+    stacked = jax.jit(jax.vmap(find))(np.array([0.6, 0.9]))
+    for slot, point in zip(stacked, find(0.9)[:3], strict=True):
+        assert_allclose(slot.observed[1], point.observed, atol=1e-4)
+        assert_allclose(slot.rates[1, :2], point.rates[:2], atol=1e-3)
+        assert slot.far[1] == point.far
+
+
 def test_exponents_from_the_whole_state_are_trusted(precise):
     spectrum = jx.lyapunov(*precise, k=4)
     assert_allclose(spectrum.exponents[:3], [0.9056, 0, -14.5723], atol=0.04)
@@ -52,11 +78,11 @@ def test_exponents_from_the_whole_state_are_trusted(precise):
     )
 
 
-def test_a_spurious_exponent_is_not_trusted(from_x, lorenz):
-    for series in (None, lorenz[:10_000, 0]):
-        spectrum = jx.lyapunov(*from_x, k=3, series=series)
-        assert abs(spectrum.exponents[2] + 14.57) > 1
-        assert spectrum.trusted[::2].tolist() == [True, False]
+def test_a_spurious_exponent_is_not_trusted(clear_case):
+    for series in (None, clear_case.x):
+        spectrum = jx.lyapunov(clear_case.model, clear_case.state, k=3, series=series)
+        assert abs(spectrum.exponents.sum() + 41 / 3) > 1  # the true ones sum to the trace
+        assert spectrum.trusted.tolist() == [True, True, False]
 
 
 def test_an_exponent_shaped_by_noise_is_not_trusted(lorenz):

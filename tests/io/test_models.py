@@ -47,6 +47,24 @@ def test_files_of_format_1_still_forecast_the_same(path):
     np.testing.assert_allclose(values, expected, rtol=1e-9)
 
 
+def test_a_stack_of_models_is_saved_whole(tmp_path, lorenz):
+    def fitted(key):
+        esn = jx.ESN.random(20, 3, key=key, topology="fixed_degree")
+        return jx.fit(esn, lorenz[:500], ridge=1e-2, increment=True)
+
+    stack = jax.vmap(fitted)(jax.random.split(jax.random.key(0), 3))
+    jx.save(tmp_path / "stack.npz", *stack)
+    loaded, run = jx.load(tmp_path / "stack.npz"), jax.vmap(lambda *one: jx.forecast(*one, 9)[0])
+    assert np.array_equal(run(*loaded), run(*stack))
+    with pytest.raises(jx.DataError, match=r"jax\.vmap"):
+        jx.forecast(*loaded, 9)
+    arrays = dict(np.load(tmp_path / "stack.npz"))
+    arrays["model.reservoir.weights.columns"][1, 0, 0] = 20  # past the last unit
+    np.savez(tmp_path / "stack.npz", **arrays)
+    with pytest.raises(jx.ModelFileError, match="columns must be"):
+        jx.load(tmp_path / "stack.npz")
+
+
 def test_float64_is_not_narrowed(saved):
     with jax.enable_x64(False), pytest.raises(jx.ModelFileError, match="jax_enable_x64"):
         jx.load(saved)

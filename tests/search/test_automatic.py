@@ -4,9 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn.search import Trial, automatic
-from jaxesn.search.evaluation import Setting, evaluate_all
-from jaxesn.search.holdout import Holdout
+from jaxesn.models import RidgeRecipe
+from jaxesn.search import Trial
+from jaxesn.search.loop import Batched
 
 pytestmark = pytest.mark.slow
 KEY = jax.random.key(0)
@@ -52,43 +52,40 @@ def test_several_series_with_gaps_in_float32(capsys):
     assert "16/16" in capsys.readouterr().err
 
 
-def test_scores_equal_those_of_plain_fits(esn, lorenz):
-    series, ridges = lorenz[:2000], np.array([1e-2, 1e-7])
-    holdout = Holdout.of([series])
-    (outcome,) = evaluate_all([Setting(esn, np.array(1e-4), np.array(1.0), ridges)], holdout, KEY)
-    for ridge, score in zip(ridges, outcome.scores, strict=True):
-        model, _ = jx.fit(
-            esn,
-            series[:1600],
-            ridge=ridge,
-            noise=1e-4,
-            key=KEY,
-            increment=True,
-            washout=holdout.washout,
-        )
-        values = jx.forecast(model, jx.synchronize(model, holdout.recent), holdout.horizon)[0]
-        squares = (((values - holdout.truth) / series[:1600].std(0)) ** 2).mean(axis=2)
-        level = np.log(np.cumsum(squares, axis=1) / np.arange(1, holdout.horizon + 1))
-        assert score == pytest.approx(np.where(level < 0, level, 0.05 * level).mean(), rel=1e-3)
-    assert np.array_equal(holdout.truth[0, 0], series[1600])
-
-
 def test_a_model_that_leaves_the_attractor_loses_to_a_fair_one_that_stays(lorenz):
     unstable = jx.ESN.random(40, 3, key=KEY, spectral_radius=1.3, bias_scale=0.05, leak=0.02)
-    setting = Setting(unstable, np.array(0.0), np.array(1.0), np.array([1e-20, 1e-22]))
-    (outcome,) = evaluate_all([setting], Holdout.of([lorenz[:2000]]), KEY)
+    recipe = RidgeRecipe.of(unstable, ridge=[1e-20, 1e-22], increment=True, several=True)
+    objective = jx.objective(lorenz[:2000], folds=1)
+    (outcome,) = Batched(objective).outcomes([recipe.limited(objective.limits)])
     assert outcome.escapes
-    settings = (40, 0.5, (0.1,), 1, 1, 0, 1e-6, False)
-    assert Trial(*settings, score=-25).rank < Trial(*settings, score=-30, escapes=True).rank
+    assert Trial("esn", 40, {}, -25).rank < Trial("esn", 40, {}, -30, escapes=True).rank
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_the_score_is_that_of_the_very_model_returned(lorenz, noise):
+    """Refitted without the held-out fifth, limits or none, the model earns the printed figures."""
+    series = lorenz[:3000] + noise * np.random.default_rng(0).normal(size=(3000, 3))
+    found = jx.autofit(series, **SMALL)
+    holdout, limits = found.objective.holdout, found.model.limits
+    assert found.best.limited == (limits is not None)
+    assert found.best in found.trials
+    model = jx.refit(found.model, series[:2400], key=found.recipe.key, solver="qr")[0]
+    states = jx.synchronize(model, holdout.recent)
+    values = jx.forecast(model.limited(limits), states, holdout.horizon)[0]
+    assert found.objective.score(values) == pytest.approx(found.best.score, rel=1e-2)
+    assert found.objective.scores(found.recipe)[0] == pytest.approx(found.best.score, rel=1e-2)
+    first = np.mean(((values - holdout.truth)[:, 0] / series[:2400].std(0)) ** 2)
+    assert found.quality.network.one_step_nmse == pytest.approx(float(first), rel=0.05)
 
 
 def test_ctrl_c_keeps_the_best_so_far(lorenz, monkeypatch):
-    def interrupted(*arguments):
-        outcomes = evaluate_all(*arguments)
-        yield from (next(outcomes) for _ in range(3))
-        raise KeyboardInterrupt
+    def interrupted(self, recipes, outcomes=Batched.outcomes):
+        for count, outcome in enumerate(outcomes(self, recipes)):
+            if count == 3:
+                raise KeyboardInterrupt
+            yield outcome
 
-    monkeypatch.setattr(automatic, "evaluate_all", interrupted)
+    monkeypatch.setattr(Batched, "outcomes", interrupted)
     found = jx.autofit(lorenz[:1500, 0], **SMALL)
     assert (found.interrupted, len(found.trials)) == (True, 3)
     assert found.best == min(found.trials, key=lambda trial: trial.rank)
@@ -107,7 +104,7 @@ def test_too_little_data_is_refused(lorenz):
 
 def test_folds_never_fit_what_they_forecast():
     series = [np.random.default_rng(n).normal(size=(n, 1)) for n in (300, 500)]
-    holdout = Holdout.of(series, folds=None)
+    holdout = jx.objective(series).holdout
     targets = np.roll(np.concatenate(series), -1)
     assert len(holdout.masks) == 5
     for mask, truth in zip(holdout.masks, np.split(np.asarray(holdout.truth), 5), strict=True):

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
-from jaxesn.search.holdout import Holdout
 
 GRID = {"ridge": [1e-2, 1e-9, 1e-5], "seed": [3, 4], "input_scale": [[0.1] * 3, [0.2, 0.1, 0.4]]}
 
@@ -33,7 +32,10 @@ def sparse():
 
 
 def test_a_sweep_equals_a_loop(sparse, lorenz):
-    series, holdout = lorenz[:2000], Holdout.of([lorenz[:2000]], 100, 50)
+    series, holdout = (
+        lorenz[:2000],
+        jx.objective(lorenz[:2000], washout=100, horizon=50, folds=1).holdout,
+    )
 
     def score(model, _):
         values = jx.forecast(model, jx.synchronize(model, holdout.recent), 50)[0]
@@ -98,8 +100,8 @@ import functools, json, sys, time, jax, numpy as np, jaxesn as jx
 jax.config.update("jax_enable_x64", True)
 {setup}
 esn, series = jx.ESN.random(20, key=jax.random.key(0)), np.sin(np.arange(600) ** 1.1 / 9)
-values = dict(leak=np.linspace(0.1, 1, 11), ridge=[1e-3, 1e-9])
-found = jx.sweep(esn, series, values, progress=False, checkpoint="kept.npz")
+values = dict(leak=np.linspace(0.1, 1, 11), ridge=[1e-1, 1e-3])  # well conditioned
+found = jx.sweep(esn, series, values, horizon=20, progress=False, checkpoint="kept.npz")
 print(json.dumps([jax.device_count(), found.scores.tolist()]))
 """
 HOSTS = """
@@ -137,7 +139,7 @@ def alone(tmp_path_factory):
 def test_four_devices_give_the_same_scores(alone, tmp_path):
     devices, scores = result(start(tmp_path, 'jax.config.update("jax_num_cpu_devices", 4)'))
     assert devices == 4
-    assert_allclose(scores, alone, rtol=1e-4)
+    assert_allclose(scores, alone, rtol=1e-6)
 
 
 @pytest.mark.slow
@@ -147,7 +149,7 @@ def test_two_hosts_give_the_same_scores(alone, tmp_path):
     hosts = [start(tmp_path, HOSTS.format(port=port, rank=rank)) for rank in range(2)]
     for devices, scores in list(map(result, hosts)):
         assert devices == 4
-        assert_allclose(scores, alone, rtol=1e-4)
+        assert_allclose(scores, alone, rtol=1e-6)
 
 
 @pytest.mark.slow

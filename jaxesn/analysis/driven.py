@@ -1,0 +1,108 @@
+"""A trained model's driven phase, and how quickly a driven system forgets its start."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from .._backend import devices
+from .._backend.tracing import is_concrete
+from ..checks import as_count, as_setting
+from ..data.gaps import bridge, bridged
+from ..data.series import as_series
+from ..errors import DataError
+from ..models import Forecaster
+from ..models.forecaster import require_forecaster
+from ..reservoirs import Reservoir, drive
+from .exponents import Spectrum, growth_rates
+
+_LEAST_AFTER_WASHOUT = 20  # samples
+
+
+class Listener(Reservoir):
+    """The model fed with observations in the data's units. Its states are the model's."""
+
+    model: Forecaster
+
+    @property
+    def size(self) -> int:
+        return self.model.dimension
+
+    @property
+    def inputs(self) -> int:
+        return self.model.channels
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.model.dtype
+
+    @property
+    def lipschitz(self) -> Any:
+        return self.model.reservoir.lipschitz
+
+    def initial_state(self) -> Float[Array, " size"]:
+        return self.model.join(self.model.initial_state())
+
+    def step(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
+        model = self.model
+        return model.join(model.update(model.split(state), model.scaling.encode(u)))
+
+
+def as_reservoir(network: Reservoir | Forecaster) -> Reservoir:
+    return Listener(network) if isinstance(network, Forecaster) else network
+
+
+def observations(model: Forecaster, series: Any) -> Any:
+    """One checked series for this model, with its gaps bridged."""
+    require_forecaster(model)
+    values = as_series(series, channels=model.channels, dtype=model.dtype, names=model.names)
+    washout = model.fitting.washout
+    if is_concrete(washout) and len(values) < (least := int(washout) + _LEAST_AFTER_WASHOUT):
+        raise DataError(f"The series has {len(values)} samples, and this model needs {least}.")
+    return bridged(np.asarray(values)) if is_concrete(values) else bridge(values)
+
+
+def driven_states(model: Forecaster, series: Any) -> Float[np.ndarray, "states dim"]:
+    """The model's states as it observes a series, from the end of the washout on."""
+    states = drive(Listener(model), observations(model, series))[0]
+    return np.asarray(states)[int(model.fitting.washout) :]
+
+
+def driven_by(model: Forecaster) -> Callable[[Array, Array | None], Array]:
+    """The closed loop's step from a joined state, given its scaled known inputs, if it has any."""
+    return lambda x, given: model.join(model.advance(model.split(x), given)[0])
+
+
+def conditional_exponents(
+    network: Reservoir | Forecaster,
+    inputs: Float[ArrayLike, "time channels"],
+    k: int = 1,
+    *,
+    dt: ArrayLike | None = None,
+) -> Spectrum:
+    """The `k` largest Lyapunov exponents of a reservoir while these inputs drive it.
+
+    They are per unit of `dt`: by default a model's own, and one step for a bare reservoir. If the
+    first lies below the system's most negative exponent, the Echo State Map is smooth on average.
+    """
+    reservoir = as_reservoir(network)
+    channels, names = reservoir.inputs, getattr(network, "names", None)
+    values = as_series(
+        inputs, "inputs", channels=channels, dtype=reservoir.dtype, names=names, gaps=False
+    )
+    if (k := as_count(k, "k")) > reservoir.size:
+        raise DataError(f"k is {k}, but the reservoir has only {reservoir.size} exponents.")
+    dt = getattr(network, "dt", 1.0) if dt is None else dt
+    step = as_setting(dt, "dt", reservoir.dtype, above=True)
+    with devices.for_stepping((reservoir, step, values[:1]), reservoir.size):
+        return _conditional(reservoir, values, k, step)
+
+
+@eqx.filter_jit
+def _conditional(reservoir: Reservoir, inputs: Array, k: int, dt: Array) -> Spectrum:
+    growth = growth_rates(reservoir.step, reservoir.initial_state(), inputs, k)
+    return Spectrum.of(growth[min(len(growth) // 10, 500) :], dt)

@@ -1,0 +1,106 @@
+"""The Lyapunov exponents of a system or a model."""
+
+from typing import overload
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from .._backend import devices
+from ..checks import as_count
+from ..data.channels import channel_labels
+from ..data.series import Series
+from ..errors import DataError
+from ..maps import Map
+from ..models import Forecaster
+from .driven import driven_by, observations
+from .exponents import Spectrum, along_orbit, exponents_wanted, growth_rates, require_bounded
+from .trust import ModelSpectrum
+
+
+@overload
+def lyapunov(
+    system: Forecaster,
+    x0: ArrayLike,
+    k: int | None = None,
+    steps: int = 50_000,
+    *,
+    discard: int | None = None,
+    series: Series | None = None,
+) -> ModelSpectrum: ...
+@overload
+def lyapunov(
+    system: Map,
+    x0: ArrayLike,
+    k: int | None = None,
+    steps: int = 50_000,
+    *,
+    discard: int | None = None,
+) -> Spectrum: ...
+def lyapunov(
+    system: Map,
+    x0: Float[ArrayLike, " dim"],
+    k: int | None = None,
+    steps: int = 50_000,
+    *,
+    discard: int | None = None,
+    series: Series | None = None,
+) -> Spectrum:
+    """The largest Lyapunov exponents of a system or a model, by the QR method.
+
+    Args:
+        system: Any `Map`: equations, or a trained forecaster.
+        x0: Where its orbit starts; for a model, a state.
+        k: How many exponents; by default the dimension, up to four.
+        steps: The length of the orbit that counts.
+        discard: Steps taken first, to let the orbit reach its attractor and the directions line
+            up: by default a tenth as many, up to 2,000.
+        series: For a model, data like those it was fitted on, by which `trusted` is judged. By
+            default its own run stands in. A model with known inputs needs it: the run is driven
+            by those of the series, and is no longer than it.
+
+    Returns:
+        The `Spectrum`, per unit time. A model's also has `trusted`, which marks the exponents that
+        are the system's.
+
+    Raises:
+        DataError: If the start or the series does not suit the system.
+        NumericalError: If the orbit overflows.
+    """
+    if not isinstance(system, Forecaster):
+        return along_orbit(system, x0, k, steps, discard=discard)
+    if system.known:
+        found = _with_inputs(system, x0, k, steps, discard, series)
+    else:
+        found = along_orbit(system, x0, k, steps, discard=discard)
+    estimates = (found.exponents, found.errors, found.running, found.times)
+    return ModelSpectrum(*estimates, system, jnp.asarray(x0), series)
+
+
+def _with_inputs(
+    model: Forecaster,
+    x0: ArrayLike,
+    k: int | None,
+    steps: int,
+    discard: int | None,
+    series: Series | None,
+) -> Spectrum:
+    if series is None:
+        raise DataError(
+            f"The exponents depend on the known inputs {channel_labels(model.known, model.names)}. "
+            "Give series=, whose inputs then drive the model."
+        )
+    point, values = model.as_point(x0), observations(model, series)
+    steps, k = as_count(steps, "steps"), exponents_wanted(k, len(point))
+    if discard is None:
+        discard = min(steps // 10, len(values) // 10, 2000)
+    if as_count(discard, "discard", 0) > len(values) // 2:
+        raise DataError(f"A series of {len(values)} samples is too short to discard {discard}.")
+    with devices.for_stepping((model, point, values[:1]), len(point)):
+        return require_bounded(_driven(model, point, values[: discard + steps], k, discard))
+
+
+@jax.jit(static_argnums=(3, 4))
+def _driven(model: Forecaster, x0: Array, values: Array, k: int, discard: int) -> Spectrum:
+    inputs = model.inputs_among(model.scaling.encode(values))
+    return Spectrum.of(growth_rates(driven_by(model), x0, inputs, k)[discard:], model.dt)

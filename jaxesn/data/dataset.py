@@ -1,0 +1,202 @@
+"""Training data that are held in memory."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import ArrayLike
+
+from .._backend.padding import pad, padded_length
+from .._backend.tracing import array_module, is_concrete, staged
+from ..checks import as_count, as_setting
+from ..errors import DataError
+from .block import Block
+from .channels import Names, as_channels, names_of
+from .gaps import may_have_gaps
+from .series import Series, as_series_list, as_targets
+
+LONGEST_WASHOUT = 200  # by default; by then a usual reservoir has forgotten its start
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """One or several checked series, with all that is known about them. Build one with `of`.
+
+    Attributes:
+        series: `(time, channels)` arrays in the data's units, with NaN for gaps.
+        targets: For a filter, a `(time, outputs)` array for each series.
+        washout: The rows to leave out at the start of each series.
+        dt: The time between samples.
+        names, target_names: Of the columns, if they had any.
+        known: The channels whose coming values a forecast is given.
+    """
+
+    series: list[Any]
+    targets: list[Any] | None
+    washout: Any
+    dt: Any
+    names: Names = None
+    target_names: Names = None
+    known: tuple[int, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        series: Series,
+        targets: Series | None = None,
+        *,
+        washout: Any = None,
+        dt: ArrayLike = 1.0,
+        known: Iterable[int | str] = (),
+        channels: int | None = None,
+        dtype: DTypeLike | None = None,
+        names: Names = None,
+    ) -> "Dataset":
+        """Check what a caller gave. Values that are traced are checked for their shape alone.
+
+        Args:
+            series: `(time, channels)`, or a list of such series of any lengths.
+            targets: `(time, outputs)`, or a list of such.
+            washout: By default a fifth of the shortest series, and at most 200.
+            dt: The time between samples.
+            known: Channels, by name or index, whose coming values a forecast is given.
+            channels: How many there must be.
+            dtype: The precision; by default as JAX's flag says.
+            names: The channels wanted; by default those of the first series.
+
+        Raises:
+            DataError: If a series or a setting cannot be used.
+        """
+        names = names or names_of(series)
+        items = as_series_list(series, channels=channels, dtype=dtype, names=names)
+        items = [array_module(item).asarray(item) for item in items]
+        wanted, target_names = None, names_of(targets)
+        if targets is not None:
+            wanted = as_targets(targets, items, target_names)
+            wanted = [array_module(item).asarray(item) for item in wanted]
+        if washout is None:
+            washout = min(LONGEST_WASHOUT, min(map(len, items)) // 5)
+        elif is_concrete(washout):
+            washout = as_count(washout, "washout", 0)
+        step = as_setting(dt, "dt", items[0].dtype, above=True)
+        indices = tuple(sorted(set(as_channels(known, items[0].shape[1], names))))
+        if indices and targets is not None:
+            raise DataError("known is for a forecaster, and cannot go with targets.")
+        if len(indices) == items[0].shape[1]:
+            raise DataError("Every channel is known in advance, so there is nothing to forecast.")
+        return cls(items, wanted, washout, step, names, target_names, indices)
+
+    @property
+    def channels(self) -> int:
+        return self.series[0].shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.series[0].dtype
+
+    @property
+    def samples(self) -> int:
+        """The rows of all the series together."""
+        return sum(map(len, self.series))
+
+    @property
+    def is_concrete(self) -> bool:
+        """Whether nothing here is traced."""
+        return is_concrete(self.series, self.targets, self.washout, self.dt)
+
+    @property
+    def tail(self) -> Any:
+        """The last series, after which a fitted model goes on."""
+        return self.series[-1]
+
+    def cut(self, spans: Iterable[slice]) -> "Dataset":
+        """A stretch of each series, and of its targets."""
+        spans = list(spans)
+
+        def stretches(items: list[Any]) -> list[Any]:
+            return [item[span] for item, span in zip(items, spans, strict=True)]
+
+        targets = None if self.targets is None else stretches(self.targets)
+        return dataclasses.replace(self, series=stretches(self.series), targets=targets)
+
+    def block(self, size: int | None = None) -> Block:
+        """All the data as one block.
+
+        Args:
+            size: Pad it to so many rows, so that another length need not compile again.
+
+        Raises:
+            DataError: If the washout and the gaps leave nothing to fit.
+        """
+        position = np.concatenate([np.arange(len(item), dtype=np.int32) for item in self.series])
+        inputs = _joined(self.series)
+        targets = None if self.targets is None else _joined(self.targets)
+        if is_concrete(self.washout):
+            self._require_length()
+            if is_concrete(inputs, targets):
+                _require_rows(inputs, targets, position, self.washout)
+        padded, size = size is not None, size or self.samples
+        return Block(
+            inputs=pad(inputs, size, np.nan),
+            targets=None if targets is None else pad(targets, size, np.nan),
+            position=pad(position, size, -1),
+            length=staged(np.int32(self.samples)),
+            washout=array_module(self.washout).asarray(self.washout, jnp.int32),
+            dt=self.dt,
+            first_row=staged(np.uint32(0)),
+            padded=padded,
+            known=self.known,
+            has_gaps=may_have_gaps(inputs),
+            targets_aligned=missing_together(targets),
+        )
+
+    def blocks(self, padded: bool) -> Iterator[Block]:
+        """The data as a `Stream` would give them, perhaps `padded` to a round size."""
+        yield self.block(padded_length(self.samples) if padded else None)
+
+    def _require_length(self) -> None:
+        lengths = list(map(len, self.series))
+        least = self.washout + (2 if self.targets is None else 1)
+        if min(lengths) < least:
+            which = f"Series {np.argmin(lengths)}" if len(lengths) > 1 else "The series"
+            raise DataError(
+                f"{which} has {min(lengths)} samples, which leaves nothing to fit after a washout "
+                f"of {self.washout}. Give at least {least} samples, or a shorter washout."
+            )
+
+
+def missing_together(targets: Any) -> bool:
+    """Whether the targets are known to be missing only in whole rows, if at all."""
+    if targets is None or targets.shape[1] == 1:
+        return True
+    if not is_concrete(targets):
+        return False
+    missing = np.isnan(targets)
+    return bool(np.all(missing == missing[:, :1]))
+
+
+def _joined(series: list[Any]) -> Any:
+    return series[0] if len(series) == 1 else array_module(series).concatenate(series)
+
+
+def _require_rows(
+    inputs: np.ndarray, targets: np.ndarray | None, position: np.ndarray, washout: int
+) -> None:
+    missing = np.isnan(inputs)
+    complete = position >= washout
+    if missing.any():
+        if missing.all(axis=0).any():
+            raise DataError(f"Channel {missing.all(axis=0).argmax()} is all gaps. Leave it out.")
+        complete &= ~missing.any(axis=1)
+    if targets is None and not np.any(complete & (position > washout)):
+        raise DataError("Every sample after the washout has a gap, so there is nothing to fit.")
+    if targets is not None and np.isnan(targets).any():
+        has_value = (complete[:, None] & ~np.isnan(targets)).any(axis=0)
+        if not has_value.all():
+            raise DataError(
+                f"Target {has_value.argmin()} has no value after the washout where the inputs are "
+                "known too, so there is nothing to fit."
+            )

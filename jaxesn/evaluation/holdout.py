@@ -1,0 +1,254 @@
+"""Splitting data into a part to fit and forecasts to judge by."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from .._backend.tracing import at_once, staged, to_device
+from ..checks import as_count
+from ..data import Block, Dataset
+from ..data.gaps import bridged
+from ..data.ranges import ESCAPE_ROOM, narrowed
+from ..data.statistics import alike, mean_period, trending
+from ..errors import DataError
+from ..models import Forecaster
+
+PARTS = 5
+SHORTEST = 40  # samples that a search needs
+LONGEST = 20_000  # samples that a search looks at
+SHORT = 2500  # samples, below which one fifth shows too little of an attractor
+_SHORTEST_SERIES = 10
+_LEAST_PERIODS = 100  # that the end of a long series must span
+_SCORED_STEPS = 6400  # over all starts together, of which there are 16 to 64
+_MOST_PINNED = 0.05  # the share of a free run that may lie on a model's limits
+
+
+class Holdout(eqx.Module):
+    """Forecasts that start in a fifth of each series, for models fitted to the rest.
+
+    With one fold that is the last fifth. With more, the fifths before it take their turns.
+
+    Attributes:
+        block: The data that any fold fits.
+        values, mean, spread: Those data with their gaps bridged, and each channel's statistics.
+        masks: The rows that each fold fits.
+        recent: What each forecast has seen before it starts, with gaps bridged. The folds have
+            equally many starts, and follow each other.
+        truth: What follows; NaN in gaps, in known channels, and past the end of the fifth.
+        given: What follows in the known channels, if there are any; NaN in the others.
+        low, high: The range of all the data, widened by half of itself at either end.
+        stationary: Whether the last fifth resembles the rest.
+    """
+
+    block: Block
+    values: Float[Array, "time channels"]
+    mean: Float[Array, " channels"]
+    spread: Float[Array, " channels"]
+    masks: Bool[Array, "folds time"]
+    recent: Float[Array, "starts washout channels"]
+    truth: Float[Array, "starts horizon channels"]
+    given: Float[Array, "starts horizon channels"] | None
+    low: Float[Array, " channels"]
+    high: Float[Array, " channels"]
+    stationary: bool = eqx.field(static=True)
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        washout: int | None = None,
+        horizon: int | None = None,
+        *,
+        folds: int | None = 1,
+        starts: int | None = None,
+    ) -> "Holdout":
+        """Split a dataset whose values are concrete.
+
+        Args:
+            washout, horizon: In samples; by default from the data's own time scale.
+            folds: From one to five. With None a short series that has an attractor gets all five,
+                and any other one.
+            starts: How many forecasts to make; by default 16 to 64.
+
+        Raises:
+            DataError: If the data are too short, or all gaps where they are held out.
+        """
+        _require_length(dataset)
+        period = mean_period(dataset.series)
+        if washout is None:
+            usual = int(np.clip(2 * period, 100, max(200, period)))
+            washout = min(usual, min(map(len, dataset.series)) // 8)
+        washout = max(as_count(washout, "washout", 0), 1)
+        whole = np.concatenate(dataset.series)
+        low, high = np.nanmin(whole, axis=0), np.nanmax(whole, axis=0)
+        room = ESCAPE_ROOM * (high - low)
+
+        dataset = dataclasses.replace(dataset, washout=washout)
+        dataset = last_part(dataset, max(LONGEST, int(_LEAST_PERIODS * period)))
+        series = dataset.series
+        fifths = [len(item) // PARTS for item in series]
+        if horizon is None:
+            horizon = max(min(max(int(4 * period), 100), max(fifths) // 2), 1)
+        horizon = as_count(horizon, "horizon")
+        heads = dataset.cut(slice(-fifth) for fifth in fifths)
+        tails = dataset.cut(slice(-fifth, None) for fifth in fifths)
+        stationary = alike(heads.series, tails.series) and not trending(series).any()
+        if folds is None:
+            folds = PARTS if stationary and not dataset.known and len(whole) < SHORT else 1
+        if as_count(folds, "folds") > PARTS:
+            raise DataError(f"The data are cut into fifths, so folds cannot be {folds}.")
+
+        fitted = heads if folds == 1 else dataset
+        block = fitted.block()
+        with at_once():
+            values, mean, spread, usable = _prepared(block)
+        masks, places = _folds(series, fitted, folds, horizon)
+        count = starts or int(np.clip(_SCORED_STEPS // horizon, 16, 64))
+        recent, truth = _windows(series, _spread_out(places, count), washout, horizon)
+        given = None
+        if dataset.known:
+            is_known = np.isin(range(dataset.channels), dataset.known)
+            given, truth = np.where(is_known, truth, np.nan), np.where(is_known, np.nan, truth)
+        holdout = cls(
+            block=block,
+            values=values,
+            mean=mean,
+            spread=spread,
+            masks=staged(masks & np.asarray(usable)),
+            recent=recent,
+            truth=truth,
+            given=None if given is None else staged(given),
+            low=low - room,
+            high=high + room,
+            stationary=stationary,
+        )
+        return to_device(holdout)
+
+    @property
+    def washout(self) -> int:
+        return self.recent.shape[1]
+
+    @property
+    def horizon(self) -> int:
+        return self.truth.shape[1]
+
+    @property
+    def has_attractor(self) -> bool:
+        """Whether a free run should stay among the data: they neither drift nor are driven."""
+        return self.stationary and self.given is None
+
+    @property
+    def limits(self) -> Float[Array, "2 channels"] | None:
+        """For `Model.limited`: the data's range widened by a twentieth, if it has an attractor."""
+        return narrowed(self.low, self.high) if self.has_attractor else None
+
+    def strays(
+        self, model: Forecaster, values: Float[Array, "*starts steps channels"]
+    ) -> Bool[Array, "*starts steps"]:
+        """Where free runs leave the range, or lie on a model's limits if they do so for long."""
+        low, high = (jnp.broadcast_to(x, values.shape) for x in (self.low, self.high))
+        outside = (~((values >= low) & (values <= high)) & (high > low)).any(axis=-1)
+        pinned = model.pinned(values)
+        return outside | (pinned & (pinned.mean(axis=-1, keepdims=True) > _MOST_PINNED))
+
+    def fold(self, mask: Bool[Array, " time"]) -> Block:
+        """The data that one of the `masks` fits."""
+        return dataclasses.replace(self.block, mask=mask)
+
+    def practice(self, key: PRNGKeyArray) -> "Holdout":
+        """As many forecasts, but from random starts in the part that the last fold fits."""
+        usable = self.masks[-1]
+        odds = usable.astype(self.truth.dtype)
+        last = jax.random.choice(key, len(usable), (len(self.recent), 1), p=odds / odds.sum())
+        ahead = last + jnp.arange(self.horizon)[None]
+        unbroken = jnp.cumsum(~usable.at[ahead].get(mode="fill", fill_value=False), axis=1) == 0
+        truth, given = jnp.where(unbroken[..., None], self.values[ahead + 1], jnp.nan), None
+        if self.given is not None:
+            is_known = np.isin(range(truth.shape[-1]), self.block.known)[None, None]
+            given, truth = jnp.where(is_known, truth, jnp.nan), jnp.where(is_known, jnp.nan, truth)
+        recent = self.values[last + jnp.arange(1 - self.washout, 1)[None]]
+        return dataclasses.replace(
+            self, masks=self.masks[-1:], recent=recent, truth=truth, given=given
+        )
+
+
+def last_part(dataset: Dataset, samples: int) -> Dataset:
+    """About so many samples from the ends of the series, and five washouts of each at least."""
+    return dataset.cut(
+        slice(-max(samples * len(item) // dataset.samples, PARTS * dataset.washout), None)
+        for item in dataset.series
+    )
+
+
+def _require_length(dataset: Dataset) -> None:
+    shortest = min(dataset.series, key=len)
+    if dataset.samples < SHORTEST or len(shortest) < _SHORTEST_SERIES:
+        raise DataError(
+            f"A search needs {SHORTEST} samples, and {_SHORTEST_SERIES} in each series, but got "
+            f"shape {shortest.shape}. Series are (time, channels)."
+        )
+
+
+@jax.jit
+def _prepared(block: Block) -> tuple[Array, Array, Array, Array]:
+    statistics = block.statistics()
+    return block.filled(statistics), statistics.mean, statistics.spread, block.usable(statistics)
+
+
+def _folds(
+    series: list[np.ndarray], fitted: Dataset, folds: int, horizon: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """For each fold with a start, the rows whose targets are not held out, and its `_places`."""
+    lengths = list(map(len, fitted.series))
+    target = np.concatenate([np.arange(length) + 1 for length in lengths])
+    masks, places = [], []
+    for fold in reversed(range(folds)):
+        spans = [
+            (len(item) - (fold + 1) * (len(item) // PARTS), len(item) - fold * (len(item) // PARTS))
+            for item in series
+        ]
+        first, end = np.repeat(spans, lengths, axis=0).T
+        if len(own := _places(series, spans, fitted.washout, horizon)):
+            masks.append((target < first) | (target >= end))
+            places.append(own)
+    if not places:
+        raise DataError("The held-out data are all gaps, so no forecast can be judged.")
+    return np.stack(masks), places
+
+
+def _spread_out(places: list[np.ndarray], count: int) -> np.ndarray:
+    """About `count` of the places in all: equally many of each fold's, evenly spaced."""
+    each = min(-(-count // len(places)), max(map(len, places)))
+    return np.concatenate(
+        [own[np.linspace(0, len(own) - 1, each).round().astype(int)] for own in places]
+    )
+
+
+def _places(
+    series: list[np.ndarray], spans: list[tuple[int, int]], washout: int, horizon: int
+) -> np.ndarray:
+    """Rows of (series, start, end) for the held-out forecasts that start farthest from any gap."""
+    places = []
+    for index, (item, (first, end)) in enumerate(zip(series, spans, strict=True)):
+        missing, time, first = np.isnan(item).any(axis=1), np.arange(len(item)), max(first, washout)
+        age = time - np.maximum.accumulate(np.where(missing, time, -washout))
+        starts = range(first, min(max(end - horizon, first) + 1, end))
+        places += [(min(age[k - 1], washout), index, k, end) for k in starts if not missing[k]]
+    table = np.array(places, int).reshape(-1, 4)
+    return table[table[:, 0] >= np.median(table[:, 0]), 1:] if places else table
+
+
+def _windows(
+    series: list[np.ndarray], places: np.ndarray, washout: int, horizon: int
+) -> tuple[Any, Any]:
+    filled = list(map(bridged, series))
+    truth = np.full((len(places), horizon, series[0].shape[1]), np.nan, series[0].dtype)
+    for window, (index, start, end) in zip(truth, places, strict=True):
+        ahead = series[index][start:end][:horizon]
+        window[: len(ahead)] = ahead
+    return np.stack([filled[index][start - washout : start] for index, start, _ in places]), truth

@@ -1,0 +1,49 @@
+"""Every penalty that a search adds to a held-out score. Each is a share of that score's size."""
+
+ESCAPING = 0.2
+"""For a long free run that leaves the data's range, or comes to rest. Such a model still wins where
+no other comes near: for noise, rest is the best forecast."""
+
+NEEDING_LIMITS = 0.15
+"""For a model that is held to the data's range, since a free one says more about the dynamics."""
+
+EXTRA_FEATURES = 0.025
+"""For a readout with more features than units, which must earn their cost."""
+
+MEMORY = 0.02
+"""For a network that never forgets, and less for one that does. It breaks ties: a network shows the
+system's exponents only if it forgets faster than they act."""
+
+ESCAPING_PARENT = 0.15
+"""In place of `ESCAPING` when parents are chosen, since an accurate setting that escapes is often
+one step from the best."""
+
+
+def complexity(memory: float, extra_features: bool) -> float:
+    """The penalties that follow from a model's settings alone.
+
+    Args:
+        memory: The share of a change in the state that outlasts one step.
+        extra_features: Whether the readout sees more than the units.
+    """
+    return MEMORY * memory + EXTRA_FEATURES * extra_features
+
+
+def stability(escapes: bool, stalls: bool, *, limited: bool = False, parent: bool = False) -> float:
+    """The penalty for how a long free run went.
+
+    Args:
+        escapes, stalls: Whether it left the data's range, and whether it came to rest.
+        limited: Whether the model is to be returned with limits.
+        parent: Whether this is to choose parents rather than a result.
+    """
+    if escapes and parent:
+        return ESCAPING_PARENT
+    if escapes or stalls:
+        return ESCAPING
+    return NEEDING_LIMITS if limited else 0.0
+
+
+def penalized(score: float, share: float) -> float:
+    """The score, made worse by this share of its size."""
+    return score + abs(score) * share if share else score

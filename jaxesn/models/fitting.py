@@ -1,0 +1,275 @@
+"""Fitting a model: one fold over blocks of data, wherever they come from."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypedDict, Unpack, overload
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from .._backend.tracing import array_module, is_concrete, pick
+from ..checks import has_nonfinite
+from ..data import Block, Dataset, Stream
+from ..data.dataset import LONGEST_WASHOUT
+from ..data.gaps import may_have_gaps
+from ..data.ranges import LIMIT_ROOM
+from ..data.series import Series
+from ..data.stream import from_pieces
+from ..errors import DataError, NumericalError
+from ..reservoirs import Reservoir
+from .filters import Filter
+from .forecaster import Forecaster, require_forecaster
+from .model import Model
+from .recipes import Recipe, RidgeRecipe
+from .synchronizing import synchronize
+
+
+class FitOptions(TypedDict, total=False):
+    """The keywords of `fit`."""
+
+    ridge: ArrayLike
+    washout: int | None
+    dt: ArrayLike
+    known: Sequence[int | str]
+    noise: ArrayLike
+    key: PRNGKeyArray | None
+    increment: bool
+    standardize: bool
+    intercept: bool
+    solver: str
+    chunk: int | None
+
+
+@overload
+def fit(
+    reservoir: Reservoir,
+    series: Iterator[tuple[Any, Any]],
+    targets: None = None,
+    **options: Unpack[FitOptions],
+) -> tuple[Filter, Array]: ...
+@overload
+def fit(
+    reservoir: Reservoir,
+    series: Series | Iterator[Any],
+    targets: None = None,
+    **options: Unpack[FitOptions],
+) -> tuple[Forecaster, Array]: ...
+@overload
+def fit(
+    reservoir: Reservoir, series: Series, targets: Series, **options: Unpack[FitOptions]
+) -> tuple[Filter, Array]: ...
+def fit(
+    reservoir: Reservoir,
+    series: Series | Iterator[Any],
+    targets: Series | None = None,
+    *,
+    ridge: ArrayLike = 1e-6,
+    washout: int | None = None,
+    dt: ArrayLike = 1.0,
+    known: Sequence[int | str] = (),
+    noise: ArrayLike = 0.0,
+    key: PRNGKeyArray | None = None,
+    increment: bool = False,
+    standardize: bool = True,
+    intercept: bool = True,
+    solver: str = "auto",
+    chunk: int | None = None,
+) -> tuple[Model, Float[Array, " dim"]]:
+    """Fit a `Forecaster` of each sample from the ones before it, or with `targets` a `Filter`.
+
+    Args:
+        reservoir: It stays as it is: only the readout is fitted.
+        series: `(time, channels)`, or a list of such series of any lengths, each of which starts
+            from a fresh state. NaN is a gap: it is bridged as an input and masked as a target. A
+            generator gives consecutive pieces of one series, as in `fit_pieces`.
+        targets: `(time, outputs)`, or a list of such. Row k is fitted from the series up to and
+            including its row k. NaN masks a target, channel by channel.
+        ridge: Weight of ‖W‖² against the sum of squared errors (λ in Hart, Hook and Dawes).
+        washout: States left out at the start of each series: by default a fifth of the shortest,
+            and at most 200.
+        dt: Time between samples.
+        known: Channels, by name or index, that are inputs: `forecast` is given their coming values.
+        noise: Standard deviation of Gaussian noise added to the inputs, in units of each
+            channel's own. It teaches the model to return to the attractor.
+        key: For the noise; a fixed one by default.
+        increment: Fit the change from one sample to the next.
+        standardize: Give the reservoir inputs of zero mean and unit variance.
+        intercept: Fit a constant term, which the ridge does not penalise.
+        solver: `"qr"`, `"normal"`, or `"auto"`: normal equations where they are safe, else QR.
+        chunk: States held in memory at once; by default as suits the device.
+
+    Returns:
+        The model, and its state after the last sample (of the last series). The model keeps the
+        names of a DataFrame's columns.
+
+    Raises:
+        DataError: If the data or a setting cannot be used, or the fit is too large for the device.
+        NumericalError: If the fit ends in NaN or infinity. Under a transformation a bad setting or
+            an overflow gives a model of NaN instead.
+    """
+    recipe = RidgeRecipe.of(
+        reservoir,
+        ridge=ridge,
+        noise=noise,
+        key=key,
+        increment=increment,
+        standardize=standardize,
+        intercept=intercept,
+        solver=solver,
+        chunk=chunk,
+    )
+    options = _data_options(reservoir, washout=washout, dt=dt, known=known)
+    if not isinstance(series, Iterator):
+        return fit_recipe(recipe, Dataset.of(series, targets, **options))
+    if targets is not None:
+        raise DataError("A generator brings its own targets: let it yield (inputs, targets).")
+    return fit_recipe(recipe, from_pieces(series, **options))
+
+
+@overload
+def fit_pieces(  # type: ignore[overload-overlap]
+    reservoir: Reservoir, pieces: Iterable[tuple[Any, Any]], **options: Unpack[FitOptions]
+) -> tuple[Filter, Array]: ...
+@overload
+def fit_pieces(
+    reservoir: Reservoir, pieces: Iterable[Series], **options: Unpack[FitOptions]
+) -> tuple[Forecaster, Array]: ...
+def fit_pieces(
+    reservoir: Reservoir,
+    pieces: Iterable[Any],
+    *,
+    washout: int | None = LONGEST_WASHOUT,
+    dt: ArrayLike = 1.0,
+    known: Sequence[int | str] = (),
+    **options: Any,
+) -> tuple[Model, Float[Array, " dim"]]:
+    """`fit` to one long series that comes in consecutive pieces, and is never whole in memory.
+
+    Args:
+        reservoir: As in `fit`.
+        pieces: Arrays of any lengths, or for a `Filter` tuples `(inputs, targets)`. What can be
+            read twice, such as a list of memory-mapped files, gives the same model as `fit`. A
+            generator is read once, and its first 16,384 rows set the scaling.
+        washout, dt, known, **options: As in `fit`.
+
+    Returns:
+        The model, and its state after the last sample.
+
+    Raises:
+        DataError: As `fit` does; and if a long series is to be fitted under a transformation.
+        NumericalError: If the fit ends in NaN or infinity.
+    """
+    data = from_pieces(pieces, **_data_options(reservoir, washout=washout, dt=dt, known=known))
+    return fit_recipe(RidgeRecipe.of(reservoir, **options), data)
+
+
+def refit(
+    model: Forecaster,
+    series: Series,
+    reservoir: Reservoir | None = None,
+    **changes: Unpack[FitOptions],
+) -> tuple[Forecaster, Float[Array, " dim"]]:
+    """`fit` as a model was fitted, but to another series.
+
+    Args:
+        model: Its settings, known inputs and names carry over. So do its limits, widened where
+            the series goes beyond them.
+        series: As in `fit`.
+        reservoir: Another one to use.
+        **changes: Other values for any of `fit`'s options.
+
+    Returns:
+        The new model, and its state after the last sample.
+
+    Raises:
+        DataError, NumericalError: As `fit` does.
+    """
+    return fit_recipe(*like(model, series, reservoir, **changes))
+
+
+def like(
+    model: Forecaster, series: Series, reservoir: Reservoir | None = None, **changes: Any
+) -> tuple[RidgeRecipe, Dataset]:
+    """The recipe and the data with which `refit` fits."""
+    require_forecaster(model)
+    reservoir, how = reservoir or model.reservoir, model.fitting
+    options: dict[str, Any] = {
+        "ridge": how.ridge,
+        "noise": how.noise,
+        "standardize": how.standardize,
+        "intercept": how.intercept,
+        **changes,
+    }
+    same_channels = reservoir.inputs == model.channels
+    data_options = _data_options(
+        reservoir,
+        washout=options.pop("washout", how.washout),
+        dt=options.pop("dt", model.dt),
+        known=options.pop("known", model.known),
+        names=model.names if same_channels else None,
+    )
+    data, recipe = Dataset.of(series, **data_options), RidgeRecipe.of(reservoir, **options)
+    if "increment" not in changes:
+        recipe = dataclasses.replace(recipe, baseline=model.baseline)
+    if model.limits is not None:
+        if not same_channels:
+            raise DataError("The model's limits are for other channels. Use model.limited(None).")
+        recipe = recipe.limited(_widened(model.limits, data))
+    return recipe, data
+
+
+def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array, " dim"]]:
+    """The model of a recipe's first variant, and its state after the last sample."""
+    concrete = is_concrete(recipe) and data.is_concrete
+    planned, progress = recipe.planned(data), None
+    blocks = data.blocks(padded=concrete)
+    block = next(blocks)
+    for following in blocks:
+        if not concrete:
+            raise DataError(
+                "A long series in pieces is read as it is fitted, so that cannot run under jit, "
+                "vmap or grad. Join the pieces, and give fit one array."
+            )
+        # Waiting keeps the blocks from piling up in memory.
+        progress = jax.block_until_ready(_absorb(planned, block, progress))
+        block = following
+    model, state = _fit(planned, block, progress)
+    if has_nonfinite(model.readout):
+        cure = "Use tanh, or lower the spectral radius and the inputs"
+        if getattr(recipe, "solver", None) == "normal":
+            cure = "Use solver='qr' or a larger ridge"
+        raise NumericalError(f"The fit ended in NaN or infinity. {cure}.")
+
+    # Neither the noise of training nor a straight line across a gap belongs in the state.
+    tail = data.tail
+    if recipe.disturbs_state or (is_concrete(tail) and may_have_gaps(tail)):
+        state = synchronize(model, tail)
+    elif not is_concrete(tail):
+        state = lax.cond(jnp.isnan(tail).any(), lambda: synchronize(model, tail), lambda: state)
+    return model.named(data.names, data.target_names), state
+
+
+@jax.jit
+def _absorb(recipe: Recipe, block: Block, earlier: Any) -> Any:
+    return recipe.absorb(block, earlier)
+
+
+@jax.jit
+def _fit(recipe: Recipe, block: Block, earlier: Any) -> tuple[Model, Array]:
+    models, state = recipe.fit(block, earlier)
+    return pick(models, 0), state
+
+
+def _data_options(reservoir: Reservoir, **options: Any) -> dict[str, Any]:
+    return {"channels": reservoir.inputs, "dtype": reservoir.dtype, **options}
+
+
+def _widened(limits: Array, data: Dataset) -> Array:
+    xp = array_module(limits, data.series)
+    values, (low, high) = xp.concatenate(data.series), xp.asarray(limits)
+    least, most = xp.nanmin(values, axis=0), xp.nanmax(values, axis=0)
+    room = LIMIT_ROOM * (most - least)
+    low, high = xp.where(least < low, least - room, low), xp.where(most > high, most + room, high)
+    return xp.stack([low, high])

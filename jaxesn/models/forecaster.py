@@ -1,0 +1,123 @@
+"""A model that is fed its own output, and so is a map."""
+
+import functools
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from .._backend import rollouts
+from ..checks import require_shape
+from ..data import Scaling
+from ..data.gaps import bridge
+from ..errors import DataError
+from ..maps import Map
+from .model import Fitting, Model, State
+
+_ON_LIMIT = 1e-4  # standard deviations from a limit, within which a value lies on it
+
+
+class Forecaster(Model, Map):
+    """A `Model` whose output is the next sample. `fit`, `autofit` and `load` make one.
+
+    Its state is the reservoir's, followed by the last scaled input if it has a `baseline`.
+
+    Attributes:
+        mean, spread: The mean and standard deviation of each channel of the training data.
+        dt: The time between samples.
+        fitting: How it was fitted.
+        known: The channels that are inputs, such as a control signal. A forecast is given their
+            coming values.
+    """
+
+    mean: Float[Array, " channels"]
+    spread: Float[Array, " channels"]
+    dt: Float[Array, ""]
+    fitting: Fitting
+    known: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
+
+    def __check_init__(self) -> None:
+        for statistic in (self.mean, self.spread):
+            require_shape(statistic, "A statistic of the channels", (self.channels,))
+        require_shape(self.dt, "dt", ())
+        if not set(self.known) < set(range(self.channels)):
+            raise DataError(f"Of {self.channels} channels, {self.known} cannot be the known ones.")
+
+    @property
+    def output_scaling(self) -> Scaling:
+        """The outputs are scaled as the inputs are."""
+        return self.scaling
+
+    @property
+    def is_known(self) -> Bool[np.ndarray, " channels"]:
+        """For each channel, whether it is among the `known`."""
+        return np.isin(np.arange(self.channels), self.known)
+
+    def advance(
+        self, state: State, given: Float[Array, " channels"] | None = None
+    ) -> tuple[State, Float[Array, " channels"]]:
+        """One step of the closed loop. Every forecast and analysis goes through here.
+
+        Args:
+            state: Where the model is.
+            given: Scaled values to feed it in place of its own predictions; NaN where none.
+
+        Returns:
+            The next state, and the scaled sample that led to it.
+        """
+        sample = self.output(state)
+        if given is not None:
+            sample = jnp.where(jnp.isnan(given), sample, given)
+        return self.update(state, sample), sample
+
+    def step(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
+        """The closed loop as a map. Any `known` inputs are held at their training mean."""
+        held = self.inputs_among(self.scaling.encode(self.mean))
+        return self.join(self.advance(self.split(x), held)[0])
+
+    def inputs_among(self, samples: Float[Array, "... channels"]) -> Any:
+        """The samples with NaN in all but the `known` channels; None if there are none."""
+        if not self.known:
+            return None
+        return jnp.where(np.broadcast_to(self.is_known, samples.shape), samples, jnp.nan)
+
+    def teacher_force_gaps(
+        self, state: State | None, samples: Float[Array, "time channels"], count: Int[Array, ""]
+    ) -> State:
+        """A gap is filled with the model's own prediction once that beats persistence, and with a
+        straight line before. A known input is never predicted."""
+
+        def step(loop: tuple[State, Array, Array], item: tuple[Array, Array]) -> tuple[Any, None]:
+            (state, previous, trusted), (seen, line) = loop, item
+            missing, guess = jnp.isnan(seen), self.output(state)
+            predicted = missing & trusted & ~self.is_known
+            state, sample = self.advance(state, jnp.where(predicted, jnp.nan, line))
+            judged = ~missing & ~self.is_known
+            gain = jnp.sum(jnp.where(judged, (line - previous) ** 2 - (line - guess) ** 2, 0))
+            return (state, sample, jnp.where(judged.any(), gain > 0, trusted)), None
+
+        lines, trusted = bridge(samples), jnp.array(state is not None)
+        if state is None:
+            state = self.initial_state()
+            state = state if state.last is None else state._replace(last=lines[0])
+        return rollouts.run(step, (state, lines[0], trusted), (samples, lines), count=count)[0][0]
+
+    def pinned(self, values: Float[Array, "*rows channels"]) -> Bool[Array, "*rows"]:
+        """Which rows of a forecast have a prediction that lies on the limits."""
+        if self.limits is None:
+            return jnp.zeros(values.shape[:-1], bool)
+        wide = functools.partial(jnp.broadcast_to, shape=values.shape)
+        low, high = self.limits
+        distance = jnp.minimum(values - wide(low), wide(high) - values)
+        predicted = (self.spread > 0) & ~self.is_known
+        return jnp.any((distance < _ON_LIMIT * wide(self.spread)) & wide(predicted), axis=-1)
+
+
+def require_forecaster(model: Any) -> None:
+    if not isinstance(model, Forecaster):
+        raise DataError(
+            f"This needs a Forecaster, not a {type(model).__name__}. Run a Filter with predict, "
+            "and an Ensemble by its own methods."
+        )

@@ -1,0 +1,133 @@
+"""Running a forecaster on its own predictions."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from .._backend import rollouts
+from .._backend.memory import require_room
+from .._backend.padding import pad, padded_length, unpad
+from .._backend.tracing import array_module, is_concrete
+from ..checks import as_count, as_float
+from ..data.channels import as_channels, channel_labels
+from ..errors import DataError, DivergenceWarning, NumericalError
+from .forecaster import Forecaster, require_forecaster
+
+_FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
+_LEAST_STEPS = 64  # to pad to; few, since the padding is held once for each start
+
+Known = Mapping[Any, Any]
+"""The coming values of some channels, by name or index. A DataFrame will do."""
+
+
+def forecast(
+    model: Forecaster,
+    state: Float[ArrayLike, "*starts dim"],
+    steps: int,
+    *,
+    known: Known | None = None,
+) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
+    """Run a model on its own predictions.
+
+    Args:
+        model: From `fit`, `autofit` or `load`.
+        state: From `fit`, `synchronize` or an earlier forecast; or a stack of such states.
+        steps: The number of samples to forecast.
+        known: The coming values of some channels, by name or index: a control signal, say, or the
+            season. Each has `steps` values, or so many for each start. The model is fed those in
+            place of its own predictions, except where they are NaN. It must hold every channel
+            that the model was fitted to take as `known`.
+
+    Returns:
+        The values in the data's units, and the state that continues the forecast. The first value
+        predicts the sample after the last one seen.
+
+    Raises:
+        DataError: If the state or the known values do not suit the model.
+        NumericalError: If the forecast overflows. Under a transformation the values are returned
+            as they are.
+
+    Warns:
+        DivergenceWarning: If the forecast runs far outside the training data.
+    """
+    require_forecaster(model)
+    start, steps = model.as_states(state), as_count(steps, "steps")
+    shape = (*start.shape[:-1], steps, model.channels)
+    require_room(3 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
+    given = as_given(model, known, shape)
+    size, count = steps, None
+    if is_concrete(model, start, given):
+        size, count = padded_length(steps, _LEAST_STEPS), np.int32(steps)
+    padded = None if given is None else pad(given, size, axis=-2)
+    values, last = closed_loop(model.named(None), start, size, padded, count)
+    values = unpad(values, steps, axis=-2)
+    if is_concrete(values):
+        _report_divergence(model, np.asarray(values), given)
+    return values, last
+
+
+@jax.jit(static_argnums=2)
+def closed_loop(
+    model: Forecaster,
+    state: Float[Array, "*starts dim"],
+    steps: int,
+    given: Float[Array, "*starts steps channels"] | None = None,
+    count: Int[Array, ""] | None = None,
+) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
+    """`forecast` without its checks. What is `given` is NaN where the model is to predict, and the
+    steps after the first `count` are padding."""
+    if state.ndim > 1:
+        return jax.vmap(lambda x, own: closed_loop(model, x, steps, own, count))(state, given)
+    scaled = None if given is None else model.scaling.encode_gaps(given)
+    last, values = rollouts.run(
+        model.advance, model.split(state), scaled, length=steps, count=count
+    )
+    return model.scaling.decode(values), model.join(last)
+
+
+def as_given(model: Forecaster, known: Known | None, shape: tuple[int, ...]) -> Any:
+    """Known values, checked and laid out like a forecast of this shape; None if there are none."""
+    if known is not None and not hasattr(known, "keys"):
+        raise DataError("Give known values by their channel's name or index, such as {1: control}.")
+    labels = [] if known is None else list(known.keys())
+    indices = as_channels(labels, model.channels, model.names)
+    if lacking := [index for index in model.known if index not in indices]:
+        label = channel_labels(lacking, model.names)[0]
+        raise DataError(
+            f"Channel {label!r} is an input of this model, so give its coming values: "
+            f"known={{{label!r}: values}}. Where they are NaN, the model predicts them."
+        )
+    if known is None or not labels:
+        return None
+    steps = shape[-2]
+    columns = [np.full(shape[:-1], np.nan, model.dtype)] * model.channels
+    for index, label in zip(indices, labels, strict=True):
+        name = f"known[{label!r}]"
+        values = as_float(known[label], name, model.dtype)
+        values = array_module(values).asarray(values)
+        values = values[:, 0] if values.shape == (steps, 1) else values
+        if values.shape not in (shape[:-1], (steps,)):
+            raise DataError(f"{name} needs {steps} steps, not shape {values.shape}.")
+        if is_concrete(values) and np.isinf(values).any():
+            raise DataError(f"{name} holds infinity. Write NaN for a value that is not known.")
+        columns[index] = array_module(values).broadcast_to(values, shape[:-1])
+    return array_module(columns).stack(columns, axis=-1)
+
+
+def _report_divergence(model: Forecaster, values: np.ndarray, given: np.ndarray | None) -> None:
+    mean, spread = np.asarray(model.mean), np.asarray(model.spread)
+    near = np.abs(values - mean) <= _FAR * np.where(spread > 0, spread, np.inf)
+    if given is not None:
+        near |= ~np.isnan(given)
+    if near.all():
+        return
+    step = np.argwhere(~near)[:, -2].min()
+    message = f"The forecast diverges at step {step}. Fit with a larger ridge or more noise."
+    if not np.isfinite(values).all():
+        raise NumericalError(message)
+    warnings.warn(message, DivergenceWarning, stacklevel=3)

@@ -1,0 +1,238 @@
+"""The one type of model: a scaling, a reservoir, a readout, and a baseline that it corrects."""
+
+import abc
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from .._backend import rollouts
+from .._backend.tracing import array_module, to_device
+from ..checks import as_float, as_setting, require_finite, require_shape
+from ..data import Scaling
+from ..data.channels import Names
+from ..data.gaps import bridge
+from ..data.series import as_series_list
+from ..errors import DataError
+from ..readouts import Linear, Tiled
+from ..reservoirs import Reservoir
+from ..reservoirs.base import group_features
+from .baselines import Baseline
+
+
+class State(NamedTuple):
+    """A model's state, taken apart. Callers see it joined into one array.
+
+    Attributes:
+        units: The reservoir's own state.
+        last: The last scaled input, if the model has a baseline.
+    """
+
+    units: Float[Array, " size"]
+    last: Float[Array, " channels"] | None
+
+
+class Fitting(eqx.Module):
+    """How a model was fitted.
+
+    Attributes:
+        ridge, noise, washout, standardize, intercept: As they were given to `fit`.
+        samples: The rows of the training data.
+        residual: The root mean square one-step error of each output there, in scaled units.
+        gaps: The values that were missing from the data.
+    """
+
+    ridge: Float[Array, ""]
+    noise: Float[Array, ""]
+    washout: Int[Array, ""]
+    samples: Int[Array, ""]
+    residual: Float[Array, " outputs"]
+    standardize: bool = eqx.field(static=True)
+    intercept: bool = eqx.field(static=True)
+    gaps: Int[Array, ""] | None = None
+
+
+class Model(eqx.Module):
+    """What a `Forecaster` and a `Filter` share. Everything that runs a model uses these methods.
+
+    `update` takes in a sample and `output` reads the result. Both work in scaled units, so that a
+    large offset in the data costs no digits.
+
+    Attributes:
+        reservoir: Takes in the scaled samples.
+        readout: Maps the reservoir's features to the scaled outputs, less the baseline.
+        scaling: From the data's units to those that the reservoir sees.
+        baseline: A first guess that is added to the readout, if any.
+        limits: The lowest and highest outputs that it may give, if any. Set them by `limited`.
+        names: Of the channels, if the training data had any. Later input is matched by them.
+    """
+
+    reservoir: Reservoir
+    readout: Linear | Tiled
+    scaling: Scaling
+    baseline: Baseline | None = eqx.field(default=None, kw_only=True)
+    limits: Float[Array, "2 outputs"] | None = eqx.field(default=None, kw_only=True)
+    names: Names = eqx.field(static=True, default=None, kw_only=True)
+
+    def __check_init__(self) -> None:
+        require_shape(self.scaling.center, "The scaling", (self.channels,))
+        width = self.reservoir.width
+        if isinstance(self.readout, Tiled):
+            width = self.readout.tiles * self.reservoir.group(jnp.int32(0)).width
+        require_shape(self.readout, "The readout", (self.outputs, width))
+        if self.limits is not None:
+            require_shape(self.limits, "limits", (2, self.outputs))
+        if self.names is not None and len(self.names) != self.channels:
+            raise DataError(f"{self.channels} channels cannot have the names {self.names}.")
+
+    @property
+    @abc.abstractmethod
+    def output_scaling(self) -> Scaling:
+        """From the outputs' own units to those of the readout."""
+
+    @property
+    def channels(self) -> int:
+        """The number of inputs."""
+        return self.reservoir.inputs
+
+    @property
+    def outputs(self) -> int:
+        """The number of values that `output` gives."""
+        return self.output_scaling.center.shape[-1]
+
+    @property
+    def dimension(self) -> int:
+        """The length of a state."""
+        return self.reservoir.size + (0 if self.baseline is None else self.channels)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the computation."""
+        return self.scaling.center.dtype
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        """The leading axes of its arrays, if it is a stack of models such as `vmap` makes."""
+        return self.scaling.center.shape[:-1]
+
+    def initial_state(self) -> State:
+        """The state before any sample."""
+        last = None if self.baseline is None else jnp.zeros(self.channels, self.dtype)
+        return State(self.reservoir.initial_state(), last)
+
+    def update(self, state: State, sample: Float[Array, " channels"]) -> State:
+        """The state after one more scaled sample."""
+        last = None if self.baseline is None else sample
+        return State(self.reservoir.step(state.units, sample), last)
+
+    def output(self, state: State) -> Float[Array, " outputs"]:
+        """What the model reads from a state, in scaled units: for a forecaster, the next sample."""
+        if isinstance(self.readout, Tiled):
+            output = self.readout(group_features(self.reservoir, state.units))
+        else:
+            output = self.readout(self.reservoir.features(state.units))
+        if self.baseline is not None and state.last is not None:
+            output += self.baseline(state.last)
+        if self.limits is not None:
+            low, high = self.output_scaling.encode(self.limits)
+            output = jnp.clip(output, low, high)
+        return output
+
+    def observe(self, x: Float[Array, " dim"]) -> Float[Array, " outputs"]:
+        """`output` for the joined state `x`, in the data's units."""
+        return self.output_scaling.decode(self.output(self.split(x)))
+
+    def split(self, x: Float[Array, " dim"]) -> State:
+        """A state as callers see it, taken apart."""
+        size = self.reservoir.size
+        return State(x[:size], None if self.baseline is None else x[size:])
+
+    def join(self, state: State) -> Float[Array, " dim"]:
+        """A state as callers see it: one array."""
+        return state.units if state.last is None else jnp.concatenate([state.units, state.last])
+
+    def teacher_force(
+        self, state: State, samples: Float[Array, "time channels"], count: Int[Array, ""] | None
+    ) -> State:
+        """The state after scaled samples without gaps: the first `count` of them, or all."""
+
+        def step(state: State, sample: Array) -> tuple[State, None]:
+            return self.update(state, sample), None
+
+        return rollouts.run(step, state, samples, count=count, forgets=True)[0]
+
+    def teacher_force_gaps(
+        self, state: State | None, samples: Float[Array, "time channels"], count: Int[Array, ""]
+    ) -> State:
+        """`teacher_force` for samples with gaps, whose padding is NaN too. Without a `state` it
+        starts afresh."""
+        start = self.initial_state() if state is None else state
+        return self.teacher_force(start, bridge(samples), count)
+
+    def limited(self, limits: Any) -> Self:
+        """The same model, but with its outputs held in a range.
+
+        A network that has seen too little of an attractor flies off where it meets something new.
+        Held in range, it mostly finds its way back.
+
+        Args:
+            limits: `(low, high)` in the data's units, each one number or one for each output.
+                An end may be infinite. None takes the limits off.
+
+        Raises:
+            DataError: If a low end lies above its high end, or a shape is wrong.
+        """
+        return dataclasses.replace(self, limits=as_limits(limits, self.outputs, self.dtype))
+
+    def named(self, names: Names, target_names: Names = None) -> Self:
+        """The same model with these names, or with none.
+
+        Names are static, so a model goes into compiled code without them: or else each new set
+        would compile again.
+        """
+        return self if names == self.names else dataclasses.replace(self, names=names)
+
+    def as_series_list(self, value: Any, name: str) -> list[Any]:
+        """One series or several, checked against the model's channels and put in their order."""
+        self._require_single()
+        return as_series_list(
+            value, name, channels=self.channels, dtype=self.dtype, names=self.names
+        )
+
+    def as_states(self, value: Any) -> Any:
+        """A state or a stack of them, checked."""
+        self._require_single()
+        states = as_float(value, "state", self.dtype)
+        if states.shape[-1:] != (self.dimension,):
+            raise DataError(
+                f"state must have shape (..., {self.dimension}), not {states.shape}. "
+                "Take it from fit, synchronize or forecast with this model."
+            )
+        require_finite(states, "state")
+        return states
+
+    def _require_single(self) -> None:
+        if self.stack_shape:
+            raise DataError(f"This is a stack of {self.stack_shape} models. Run it with jax.vmap.")
+
+
+def unbounded(dtype: np.dtype) -> float:
+    """A limit that stands for infinity, which no file may hold."""
+    return float(np.finfo(dtype).max) ** 0.5
+
+
+def as_limits(limits: Any, outputs: int, dtype: np.dtype) -> Float[Array, "2 outputs"] | None:
+    """What `Model.limited` was given, checked."""
+    if limits is None:
+        return None
+    if len(limits) != 2:
+        raise DataError(f"limits must be a pair (low, high), not {limits}.")
+    xp, far = array_module(limits), unbounded(dtype)
+    ends = [xp.clip(xp.asarray(as_float(end, "limits", dtype)), -far, far) for end in limits]
+    low, high = (as_setting(x, "Each limit", dtype, low=-np.inf, shape=(outputs,)) for x in ends)
+    if xp is np and np.any(low > high):
+        raise DataError(f"limits must be (low, high), not {[low.tolist(), high.tolist()]}.")
+    return to_device(xp.stack([low, high]))

@@ -1,0 +1,270 @@
+"""Recipes: all that it takes to fit a model, but the data."""
+
+import abc
+import dataclasses
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from .._backend import devices
+from .._backend.memory import require_room
+from .._backend.tracing import is_concrete, staged
+from ..checks import as_count, as_setting, require_choice
+from ..data import Block, Dataset, Scaling, Statistics, Stream
+from ..data.scaling import center_and_spread
+from ..errors import DataError
+from ..readouts import SOLVERS, choose_solver
+from ..reservoirs import Reservoir
+from .baselines import Baseline, LastValue
+from .cross_validation import held_out_errors
+from .filters import Filter
+from .forecaster import Forecaster
+from .model import Fitting, Model
+from .regressions import Method, Progress, Regressions, Rows, regressions
+
+
+class Recipe(eqx.Module):
+    """How to fit a model. `fit`, the objectives and the search all fit through one.
+
+    Its numbers are array leaves, so recipes stack for `vmap`, and a new value compiles nothing.
+    One recipe may stand for several *variants* that share most of the work, such as several ridges.
+    They must pass through the same states under teacher forcing.
+
+    Attributes:
+        limits: Those of the model, as in `Model.limited`.
+    """
+
+    limits: eqx.AbstractVar[Float[Array, "2 outputs"] | None]
+
+    @property
+    @abc.abstractmethod
+    def width(self) -> int:
+        """The number of features, by which a search sizes its batches."""
+
+    @abc.abstractmethod
+    def fit(self, block: Block, earlier: Any = None) -> tuple[Model, Float[Array, " dim"]]:
+        """The stack of a model for each variant, and the state after the last row.
+
+        It runs under `jit`. `earlier` is what `absorb` gave for the blocks before this one.
+        """
+
+    def absorb(self, block: Block, earlier: Any = None) -> Any:
+        """What must be kept of this block and the `earlier` ones, for more to follow."""
+        raise DataError(f"{type(self).__name__} cannot fit data that come in pieces.")
+
+    def cross_validate(self, block: Block, folds: int) -> Float[Array, "variants outputs"]:
+        """The mean squared error of the scaled targets, each fold's by a fit to the others."""
+        raise DataError(f"{type(self).__name__} cannot be searched with targets.")
+
+    @property
+    def disturbs_state(self) -> bool:
+        """Whether `fit` ends in another state than the data alone would lead to."""
+        return True
+
+    def planned(self, data: Dataset | Stream) -> Self:
+        """The recipe with any choices made that depend on the size of the data.
+
+        Raises:
+            DataError: If the fit cannot be held in memory.
+        """
+        return self
+
+    def stackable(self) -> Self:
+        """An equivalent recipe whose structure does not depend on its values."""
+        return self
+
+    def limited(self, limits: Float[Array, "2 outputs"] | None) -> Self:
+        """The recipe for the same model with other limits."""
+        return dataclasses.replace(self, limits=limits)
+
+
+class RidgeRecipe(Recipe):
+    """A reservoir whose readout is fitted by ridge regression. Build one with `of`.
+
+    Attributes:
+        ridges: One for each variant.
+        noise: None for none. The other attributes are as in `fit`.
+    """
+
+    reservoir: Reservoir
+    ridges: Float[Array, " variants"]
+    noise: Float[Array, ""] | None
+    key: PRNGKeyArray | None
+    baseline: Baseline | None
+    limits: Float[Array, "2 outputs"] | None
+    standardize: bool = eqx.field(static=True)
+    intercept: bool = eqx.field(static=True)
+    solver: str = eqx.field(static=True)
+    chunk: int | None = eqx.field(static=True)
+
+    @classmethod
+    def of(
+        cls,
+        reservoir: Reservoir,
+        *,
+        ridge: ArrayLike = 1e-6,
+        noise: ArrayLike = 0.0,
+        key: PRNGKeyArray | None = None,
+        increment: bool = False,
+        standardize: bool = True,
+        intercept: bool = True,
+        solver: str = "auto",
+        chunk: int | None = None,
+        several: bool = False,
+    ) -> "RidgeRecipe":
+        """Check the settings, which are those of `fit`.
+
+        Args:
+            several: Whether `ridge` may be a vector, each entry of which gives a variant.
+
+        Raises:
+            DataError: If a setting lies outside its range. A traced one becomes NaN instead.
+        """
+        dtype = reservoir.dtype
+        require_choice(solver, "solver", ("auto", *SOLVERS))
+        ridges = as_setting(ridge, "ridge", dtype, shape=np.shape(ridge)[:1] if several else ())
+        jitter = as_setting(noise, "noise", dtype)
+        noisy = not is_concrete(jitter) or bool(jitter > 0)
+        baseline = None
+        if not is_concrete(increment):
+            baseline = LastValue(jnp.asarray(increment, bool).astype(dtype))
+        elif increment:
+            baseline = LastValue(staged(np.ones((), dtype)))
+        return cls(
+            reservoir=reservoir,
+            ridges=ridges.reshape(-1),
+            noise=jitter if noisy else None,
+            key=key,
+            baseline=baseline,
+            limits=None,
+            standardize=bool(standardize),
+            intercept=bool(intercept),
+            solver=solver,
+            chunk=None if chunk is None else as_count(chunk, "chunk"),
+        )
+
+    @property
+    def width(self) -> int:
+        return self.reservoir.width
+
+    @property
+    def disturbs_state(self) -> bool:
+        return self.noise is not None
+
+    def planned(self, data: Dataset | Stream) -> Self:
+        reservoir, rows, width = self.reservoir, data.samples, self.width
+        if data.targets is not None and self.baseline is not None:
+            raise DataError("increment is for a forecaster, and cannot go with targets.")
+        if data.targets is None and (sites := reservoir.sites) is not None:
+            rows *= sites.groups if sites.shared else 1
+            width //= sites.groups
+        dtype, bounded = reservoir.dtype, reservoir.bounded
+        solver = choose_solver(self.solver, self.ridges, rows, width, dtype, bounded)
+        require_fit(rows, width, dtype, solver)
+        return dataclasses.replace(self, solver=solver)
+
+    def stackable(self) -> Self:
+        zero = staged(np.zeros((), self.reservoir.dtype))
+        noise = zero if self.noise is None else self.noise
+        return dataclasses.replace(self, noise=noise, baseline=self.baseline or LastValue(zero))
+
+    def absorb(self, block: Block, earlier: Progress | None = None) -> Progress:
+        return self._regressions(block, block.statistics()).absorb(earlier)
+
+    def fit(
+        self, block: Block, earlier: Progress | None = None
+    ) -> tuple[Model, Float[Array, " dim"]]:
+        statistics = block.statistics()
+        parts = self._regressions(block, statistics)
+        readouts, residuals, units = parts.solve(earlier, self.ridges)
+        scaling, target_scaling = self._scalings(block, statistics)
+
+        def model(readout: Any, residual: Array, ridge: Array) -> Model:
+            fitting = Fitting(
+                ridge=ridge,
+                noise=jnp.zeros_like(ridge) if self.noise is None else self.noise,
+                washout=block.washout,
+                samples=statistics.samples,
+                residual=residual,
+                standardize=self.standardize,
+                intercept=self.intercept,
+                gaps=statistics.gaps,
+            )
+            if block.targets is not None:
+                return Filter(
+                    self.reservoir, readout, scaling, target_scaling, fitting, limits=self.limits
+                )
+            return Forecaster(
+                reservoir=self.reservoir,
+                readout=readout,
+                scaling=scaling,
+                mean=statistics.mean,
+                spread=statistics.spread,
+                dt=block.dt,
+                fitting=fitting,
+                baseline=self.baseline,
+                limits=self.limits,
+                known=block.known,
+            )
+
+        state = units
+        if self.baseline is not None and block.targets is None:
+            state = jnp.concatenate([units, parts.rows.inputs[block.length - 1]])
+        return jax.vmap(model)(readouts, residuals, self.ridges), state
+
+    def cross_validate(self, block: Block, folds: int) -> Float[Array, "variants outputs"]:
+        rows = self._rows(block, block.statistics())
+        return held_out_errors(self.reservoir, rows, self.ridges, folds, self.intercept)
+
+    def _regressions(self, block: Block, statistics: Statistics) -> Regressions:
+        solver = "qr" if self.solver == "auto" else self.solver
+        method = Method(block.length, solver, self.chunk, self.intercept, block.padded)
+        rows = self._rows(block, statistics)
+        return regressions(method, self.reservoir, rows, of_sites=block.targets is None)
+
+    def _scalings(self, block: Block, statistics: Statistics) -> tuple[Scaling, Scaling]:
+        """Those of the inputs and of the targets."""
+        mean, spread, channels = statistics.mean, statistics.spread, self.reservoir.inputs
+        if block.targets is not None:
+            return (
+                Scaling.of(mean[:channels], spread[:channels], self.standardize),
+                Scaling.of(mean[channels:], spread[channels:], self.standardize),
+            )
+        sites = self.reservoir.sites
+        if sites is not None and sites.shared:  # groups that share a readout must be scaled alike
+            pooled_mean, between = center_and_spread(mean.reshape(sites.groups, -1))
+            within = jnp.sqrt(jnp.mean(spread.reshape(sites.groups, -1) ** 2, axis=0))
+            mean = jnp.tile(pooled_mean, sites.groups)
+            spread = jnp.tile(jnp.hypot(between, within), sites.groups)
+        scaling = Scaling.of(mean, spread, self.standardize)
+        return scaling, scaling
+
+    def _rows(self, block: Block, statistics: Statistics) -> Rows:
+        """Inputs are lined up against their targets here, and nowhere else."""
+        scaling, target_scaling = self._scalings(block, statistics)
+        scaled = scaling.encode(block.filled(statistics))
+        inputs, fitted = block.own(scaled), block.usable(statistics)[:, None]
+        if self.noise is not None:
+            size = self.noise * statistics.spread[: self.reservoir.inputs] / scaling.scale
+            inputs += size[None] * block.noise(jax.random.key(0) if self.key is None else self.key)
+        if block.targets is None:
+            targets = block.own(jnp.roll(scaled, -1, axis=0))
+            if self.baseline is not None:
+                targets -= jax.vmap(self.baseline)(inputs)
+            return Rows(inputs, targets, block.ends(), fitted)
+        targets = target_scaling.encode_gaps(block.own(block.targets))
+        present = ~jnp.isnan(targets)
+        fitted &= present[:, :1] if block.targets_aligned else present
+        return Rows(inputs, jnp.where(present, targets, 0), block.ends(), fitted)
+
+
+def require_fit(rows: int, width: int, dtype: DTypeLike, solver: str = "qr") -> None:
+    """Refuse a regression of so many rows and features if the device has no room for it."""
+    chunks = 2 if solver == "qr" else 1  # QR works on a transposed copy
+    held = 3 * width + chunks * devices.chunk_rows(rows, width, solver)
+    require_room(held * width, dtype, f"A fit of {width:,} features", "Use fewer units")

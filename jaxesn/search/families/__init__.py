@@ -1,0 +1,47 @@
+"""The kinds of model among which `autofit` searches. Each is one file here."""
+
+from collections.abc import Sequence
+
+from ...checks import require_choice
+from ...errors import DataError
+from .base import Family, Problem
+from .changes import Changes
+from .echo_state import EchoState
+from .given import Given
+from .polynomial import Polynomial
+from .ridge import RidgeFamily
+from .squares import Squares
+
+FAMILIES: tuple[type[Family], ...] = (Given, EchoState, Changes, Squares)
+"""Those that `autofit` tries by default. One that builds on others comes after them."""
+
+ON_REQUEST: tuple[type[Family], ...] = (Polynomial,)
+"""Those that it tries only when they are named."""
+
+_BY_NAME = {kind.name: kind for kind in FAMILIES + ON_REQUEST}
+
+__all__ = [
+    "FAMILIES",
+    "Changes",
+    "EchoState",
+    "Family",
+    "Given",
+    "Polynomial",
+    "Problem",
+    "RidgeFamily",
+    "Squares",
+]
+
+
+def families_for(problem: Problem, kinds: Sequence[type[Family] | str] | None) -> list[Family]:
+    """What these kinds, by default `FAMILIES`, offer for a problem."""
+    chosen = FAMILIES if kinds is None else [kinds] if isinstance(kinds, str) else kinds
+    families: list[Family] = []
+    for kind in chosen:
+        if not (isinstance(kind, type) and issubclass(kind, Family)):
+            require_choice(kind, "A family that is no subclass of Family", _BY_NAME)
+            kind = _BY_NAME[kind]
+        families += kind.offered(problem, tuple(families))
+    if not families:
+        raise DataError(f"None of the families {kinds} applies to these data and options.")
+    return families

@@ -1,0 +1,84 @@
+"""What `autofit` returns."""
+
+import dataclasses
+import textwrap
+
+from jaxtyping import Array, Float
+
+from ..evaluation import Objective, Quality
+from ..models import Filter, Forecaster, Recipe
+from .trials import Trial
+
+_HOPELESS = 0.9  # an NMSE above which a filter does not clearly beat the mean
+
+
+@dataclasses.dataclass(frozen=True)
+class _Found:
+    state: Float[Array, " dim"] = dataclasses.field(repr=False)
+    best: Trial
+    trials: tuple[Trial, ...] = dataclasses.field(repr=False)
+    recipe: Recipe = dataclasses.field(repr=False)
+    objective: Objective = dataclasses.field(repr=False)
+    washout: int
+    interrupted: bool
+    note: str = dataclasses.field(repr=False)
+
+    def _heading(self) -> str:
+        stopped = " (interrupted)" if self.interrupted else ""
+        return textwrap.fill(f"Best of {len(self.trials)} trials{stopped}: {self.best}", 100)
+
+
+@dataclasses.dataclass(frozen=True)
+class Found(_Found):
+    """What `autofit` found. Print it for a summary.
+
+    Attributes:
+        model, state: The model fitted to all the data, and its state after the last sample.
+        best: The trial whose settings and limits the model has.
+        trials: Every trial, in the order tried.
+        recipe, objective: How the model was fitted and judged: `objective.scores(recipe)` gives
+            `best.score` again.
+        quality: The held-out forecasts behind that score, beside simple rivals.
+        washout: Samples that `synchronize` should be given, at the least.
+        bounded: Whether long free runs stayed in the data's range; None if the data drift, or
+            have known inputs.
+        interrupted: Whether Ctrl-C ended the search early.
+        note: What the winning family has to say, if anything.
+    """
+
+    model: Forecaster = dataclasses.field(repr=False)
+    quality: Quality
+    bounded: bool | None
+
+    def __str__(self) -> str:
+        lines = [self._heading(), str(self.quality)]
+        if gaps := int(self.model.fitting.gaps or 0):
+            lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
+        if self.note:
+            lines.append(self.note)
+        if self.model.limits is not None:
+            lines.append("Predictions are held to the data's range, which they would else leave.")
+        if self.bounded is False:
+            lines.append("Long forecasts stick at those limits: trust only short ones.")
+        return "\n".join(lines)
+
+
+@dataclasses.dataclass(frozen=True)
+class FoundFilter(_Found):
+    """What `autofit` found for given targets. The other fields are as in `Found`.
+
+    Attributes:
+        nmse: Of each fifth of the targets in turn, by a fit to the rest. The search chose on it,
+            so it is optimistic.
+    """
+
+    model: Filter = dataclasses.field(repr=False)
+    nmse: float
+
+    def __str__(self) -> str:
+        lines = [self._heading(), f"Cross-validated NMSE {self.nmse:.3g}"]
+        if self.note:
+            lines.append(self.note)
+        if self.nmse > _HOPELESS:
+            lines.append("Nothing is predictable here: no fit does clearly better than the mean.")
+        return "\n".join(lines)

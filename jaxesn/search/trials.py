@@ -1,0 +1,116 @@
+"""Settings that are about to be tried, and the record of those that were."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..evaluation import Outcome, penalties
+from ..models import Recipe
+from .families import Family
+from .space import Settings
+
+_RUNGS = np.linspace(-1, 1, 4)
+_PHRASES = {"increment": "fitted to the increment", "squares": "with squared states"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """Settings that were tried. Each is also an attribute, as in `trial.ridge`.
+
+    Attributes:
+        family: The name of the family that they belong to.
+        size: The number of units; zero for a family without any.
+        settings: By name. An ESN's are `spectral_radius`, `input_scale`, `bias_scale`, `leak`,
+            `ridge`, `noise`, `increment` and `squares`.
+        score: On held-out data; lower is better.
+        limited: Whether the model that was scored is held to the data's range.
+        escapes, stalls: Whether a long free run left that range, or came to rest.
+        complexity: The share of the score that it forfeits for its settings alone.
+        seconds: How long the search had run.
+    """
+
+    family: str
+    size: int
+    settings: Settings = dataclasses.field(hash=False)
+    score: float = np.inf
+    limited: bool = False
+    escapes: bool = False
+    stalls: bool = False
+    complexity: float = 0.0
+    seconds: float = dataclasses.field(default=0.0, compare=False)
+
+    def __getattr__(self, name: str) -> Any:
+        settings = self.__dict__.get("settings", {})  # it is missing while a copy is being made
+        if name not in settings:
+            raise AttributeError(f"This trial has no {name!r}, but {', '.join(settings)}.")
+        return settings[name]
+
+    def __str__(self) -> str:
+        parts = [f"{self.size} units" if self.size else self.family]
+        for name, value in self.settings.items():
+            if not isinstance(value, bool):
+                parts.append(f"{name.replace('_', ' ')} {_shown(value)}")
+            elif value:
+                parts.append(_PHRASES.get(name, name))
+        return ", ".join(parts)
+
+    @property
+    def rank(self) -> float:
+        """The score with its penalties, which `evaluation.penalties` lists; lower is better."""
+        return self.penalized(penalties.stability(self.escapes, self.stalls))
+
+    def penalized(self, stability: float) -> float:
+        """The score with the penalty for its complexity, and this one for its free runs."""
+        return penalties.penalized(self.score, self.complexity + stability)
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, float | tuple):
+        return str(value)
+    numbers = np.ravel(value).tolist()
+    if all(isinstance(number, float) for number in numbers):
+        numbers = list(dict.fromkeys(numbers))
+    text = " / ".join(f"{number:.3g}" for number in numbers[:4])
+    return f"{text} / ..." if len(numbers) > 4 else text
+
+
+class Proposal(NamedTuple):
+    """Settings that have no score yet.
+
+    Attributes:
+        reach: The decades on either side of its own value over which the family's ladder is tried.
+    """
+
+    family: Family
+    size: int
+    settings: Settings
+    reach: float
+
+    def recipe(self) -> Recipe:
+        """One with a variant for each rung of the ladder."""
+        settings, ladder = dict(self.settings), self.family.ladder
+        if ladder is not None:
+            settings[ladder] = self._rungs(ladder)
+        return self.family.recipe(settings, self.size).stackable()
+
+    def scored(self, outcome: Outcome, limited: bool, seconds: float) -> Trial:
+        """The trial of the best rung."""
+        scores = np.nan_to_num(outcome.scores, nan=np.inf, posinf=np.inf)
+        settings, ladder = {**self.settings, **self.family.fixed}, self.family.ladder
+        if ladder is not None:
+            settings[ladder] = float(self._rungs(ladder)[scores.argmin()])
+        return Trial(
+            family=self.family.name,
+            size=self.size,
+            settings=settings,
+            score=float(scores.min()),
+            limited=limited,
+            escapes=bool(outcome.escapes),
+            stalls=bool(outcome.stalls),
+            complexity=self.family.complexity(settings),
+            seconds=seconds,
+        )
+
+    def _rungs(self, ladder: str) -> np.ndarray:
+        return self.settings[ladder] * 10 ** (self.reach * _RUNGS)
