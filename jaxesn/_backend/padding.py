@@ -39,9 +39,10 @@ def pad(array: Any, length: int, value: float = 0, axis: int = 0) -> Any:
     """The array lengthened at its end."""
     if array.shape[axis] == length:
         return array
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, length - array.shape[axis])
-    return array_module(array).pad(array, widths, constant_values=value)
+    extra = list(array.shape)
+    extra[axis] = length - array.shape[axis]
+    xp = array_module(array)
+    return xp.concatenate([xp.asarray(array), xp.full(extra, value, array.dtype)], axis=axis)
 
 
 def unpad(array: Any, length: int, axis: int = 0) -> jax.Array:

@@ -17,6 +17,7 @@ from ..checks import as_count
 from ..data.series import Series, as_series
 from ..maps import Map
 from ..models import Forecaster
+from ..models.model import unnamed
 from ..reservoirs import drive
 from .driven import Listener, observations
 from .homology import farthest_points
@@ -78,7 +79,7 @@ def equilibria(
     if isinstance(system, Forecaster):
         data = observations(system, series)
         cloud, washout = drive(Listener(system), data)[0], system.fitting.washout
-        system = system.named(None).limited(None)
+        system = unnamed(system).limited(None)
     else:
         data = as_series(series, channels=system.dimension, dtype=system.dt.dtype, gaps=False)
         cloud, washout = data, staged(np.int32(0))

@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Bool, Float, Real
+from jaxtyping import Bool, Real
 
 TOO_FEW_POINTS = "too few points for the scales"
 NO_SCALING_RANGE = "no scaling range"

@@ -20,7 +20,7 @@ from ..data.gaps import bridge, may_have_gaps
 from ..data.series import Series, is_several
 from ..errors import DataError, NumericalError
 from ..reservoirs.base import roll
-from .model import Fitting, Model, State
+from .model import Fitting, Model, State, as_observations, as_states, unnamed
 
 
 class Filter(Model):
@@ -47,8 +47,6 @@ class Filter(Model):
         return self.target_scaling
 
     def named(self, names: Names, target_names: Names = None) -> Self:
-        if (names, target_names) == (self.names, self.target_names):
-            return self
         return dataclasses.replace(self, names=names, target_names=target_names)
 
 
@@ -74,11 +72,11 @@ def predict(
     """
     if not isinstance(model, Filter):
         raise DataError("predict needs a model that was fitted with targets. Use forecast.")
-    items, several = model.as_series_list(inputs, "inputs"), is_several(inputs, model.channels)
-    starts: Any = None if state is None else model.as_states(state)
+    items, several = as_observations(model, inputs, "inputs"), is_several(inputs, model.channels)
+    starts: Any = None if state is None else as_states(model, state)
     if starts is not None:
         require_shape(starts, "state", (len(items), model.dimension)[not several :])
-    model = model.named(None)
+    model = unnamed(model)
     if not several:
         return _predict_one(model, items[0], starts)
     runs = [

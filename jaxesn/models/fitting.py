@@ -248,7 +248,9 @@ def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array
         state = synchronize(model, tail)
     elif not is_concrete(tail):
         state = lax.cond(jnp.isnan(tail).any(), lambda: synchronize(model, tail), lambda: state)
-    return model.named(data.names, data.target_names), state
+    if data.names or data.target_names:
+        model = model.named(data.names, data.target_names)
+    return model, state
 
 
 @jax.jit

@@ -17,6 +17,7 @@ from ..checks import as_count, as_float
 from ..data.channels import as_channels, channel_labels
 from ..errors import DataError, DivergenceWarning, NumericalError
 from .forecaster import Forecaster, require_forecaster
+from .model import as_states, unnamed
 
 _FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
 _LEAST_STEPS = 64  # to pad to; few, since the padding is held once for each start
@@ -56,7 +57,7 @@ def forecast(
         DivergenceWarning: If the forecast runs far outside the training data.
     """
     require_forecaster(model)
-    start, steps = model.as_states(state), as_count(steps, "steps")
+    start, steps = as_states(model, state), as_count(steps, "steps")
     shape = (*start.shape[:-1], steps, model.channels)
     require_room(3 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
     given = as_given(model, known, shape)
@@ -64,7 +65,7 @@ def forecast(
     if is_concrete(model, start, given):
         size, count = padded_length(steps, _LEAST_STEPS), np.int32(steps)
     padded = None if given is None else pad(given, size, axis=-2)
-    values, last = closed_loop(model.named(None), start, size, padded, count)
+    values, last = closed_loop(unnamed(model), start, size, padded, count)
     values = unpad(values, steps, axis=-2)
     if is_concrete(values):
         _report_divergence(model, np.asarray(values), given)

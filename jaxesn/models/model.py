@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -188,35 +188,46 @@ class Model(eqx.Module):
         return dataclasses.replace(self, limits=as_limits(limits, self.outputs, self.dtype))
 
     def named(self, names: Names, target_names: Names = None) -> Self:
-        """The same model with these names, or with none.
+        """The same model with these names for its channels, and a filter's for its targets."""
+        return dataclasses.replace(self, names=names)
 
-        Names are static, so a model goes into compiled code without them: or else each new set
-        would compile again.
-        """
-        return self if names == self.names else dataclasses.replace(self, names=names)
 
-    def as_series_list(self, value: Any, name: str) -> list[Any]:
-        """One series or several, checked against the model's channels and put in their order."""
-        self._require_single()
-        return as_series_list(
-            value, name, channels=self.channels, dtype=self.dtype, names=self.names
+Kind = TypeVar("Kind", bound=Model)
+
+# These run in every eager call, where a method of an Equinox module would cost 50 µs more.
+
+
+def unnamed(model: Kind) -> Kind:
+    """The model as it goes into compiled code. Names are static, so each new set of them would
+    compile again."""
+    if model.names is None and getattr(model, "target_names", None) is None:
+        return model
+    return model.named(None)
+
+
+def as_observations(model: Model, value: Any, name: str) -> list[Any]:
+    """One series or several, checked against the model's channels and put in their order."""
+    _require_single(model)
+    channels, names = model.channels, model.names
+    return as_series_list(value, name, channels=channels, dtype=model.dtype, names=names)
+
+
+def as_states(model: Model, value: Any) -> Any:
+    """A state of the model or a stack of them, checked."""
+    _require_single(model)
+    states = as_float(value, "state", model.dtype)
+    if states.shape[-1:] != (model.dimension,):
+        raise DataError(
+            f"state must have shape (..., {model.dimension}), not {states.shape}. "
+            "Take it from fit, synchronize or forecast with this model."
         )
+    require_finite(states, "state")
+    return states
 
-    def as_states(self, value: Any) -> Any:
-        """A state or a stack of them, checked."""
-        self._require_single()
-        states = as_float(value, "state", self.dtype)
-        if states.shape[-1:] != (self.dimension,):
-            raise DataError(
-                f"state must have shape (..., {self.dimension}), not {states.shape}. "
-                "Take it from fit, synchronize or forecast with this model."
-            )
-        require_finite(states, "state")
-        return states
 
-    def _require_single(self) -> None:
-        if self.stack_shape:
-            raise DataError(f"This is a stack of {self.stack_shape} models. Run it with jax.vmap.")
+def _require_single(model: Model) -> None:
+    if model.stack_shape:
+        raise DataError(f"This is a stack of {model.stack_shape} models. Run it with jax.vmap.")
 
 
 def unbounded(dtype: np.dtype) -> float:

@@ -14,7 +14,7 @@ from ..data.gaps import may_have_gaps
 from ..data.series import Series, is_several
 from ..errors import DataError
 from .forecaster import require_forecaster
-from .model import Model, State
+from .model import Model, State, as_observations, as_states, unnamed
 
 _LEAST_OF_SEVERAL = 64  # rows to pad to, where the padding is held once for each series
 
@@ -40,8 +40,8 @@ def synchronize(
     """
     if not isinstance(model, Model):
         require_forecaster(model)
-    items, several = model.as_series_list(recent, "recent"), is_several(recent, model.channels)
-    starts = None if state is None else model.as_states(state)
+    items, several = as_observations(model, recent, "recent"), is_several(recent, model.channels)
+    starts = None if state is None else as_states(model, state)
     if starts is not None and starts.shape[:-1] != ((len(items),) if several else ()):
         raise DataError(f"Give one state for each series, not {starts.shape} for {len(items)}.")
     gaps = any(map(may_have_gaps, items))
@@ -55,7 +55,7 @@ def synchronize(
     padded: Any = [pad(item, size) for item in items]
     padded = array_module(padded).stack(padded) if several else padded[0]
     counts = lengths[0] if np.ptp(lengths) == 0 else lengths
-    return state_after(model.named(None), padded, starts, counts, gaps=gaps)
+    return state_after(unnamed(model), padded, starts, counts, gaps=gaps)
 
 
 @jax.jit(static_argnames="gaps")

@@ -14,7 +14,7 @@ from ..evaluation import ForecastObjective, Outcome, penalties
 from ..evaluation.holdout import LONGEST, last_part
 from ..models import Forecaster, Recipe
 from ..models.fitting import fit_recipe
-from ..models.model import unbounded
+from ..models.model import unbounded, unnamed
 from ..models.synchronizing import state_after
 from .loop import Search
 from .trials import Proposal, Trial
@@ -114,7 +114,7 @@ def long_run(model: Forecaster, objective: ForecastObjective) -> tuple[bool, boo
     """Whether the model escapes, and whether it stalls, in a long run from each held-out start."""
     if not objective.holdout.has_attractor:
         return False, False
-    escapes, stalls = _long_run(model.named(None), objective)
+    escapes, stalls = _long_run(unnamed(model), objective)
     return bool(escapes), bool(stalls)
 
 

@@ -26,6 +26,7 @@ from ..evaluation.holdout import Holdout
 from ..maps import Map, orbit
 from ..models import Forecaster, synchronize
 from ..models.forecasting import closed_loop
+from ..models.model import unnamed
 from ..systems import Observation, coordinates, delay_coordinates
 
 _LONGEST = 20_000  # samples of the data that are looked at, from the end
@@ -181,7 +182,7 @@ def gather(
     k: int | None,
     steps: int,
 ) -> Evidence:
-    names, model = model.names, model.named(None)
+    names, model = model.names, unnamed(model)
     checked = as_series(series, channels=model.channels, dtype=model.dtype, names=names)
     raw = np.asarray(checked)[-_LONGEST:]
     values, dt = observations(model, raw), float(model.dt)
