@@ -1,15 +1,18 @@
 """Ways to search, given the same seconds each: the held-out score that they reach."""
 
+import functools
 import time
 
 import cmaes
 import jax
 import numpy as np
-from jaxesn.search.evaluation import evaluate_all
-from jaxesn.search.holdout import Holdout, mean_period
 
 import jaxesn as jx
-from jaxesn.search.strategy import Strategy
+from jaxesn.data import Dataset
+from jaxesn.search.automatic import pose
+from jaxesn.search.families import EchoState
+from jaxesn.search.loop import Batched, Search
+from jaxesn.search.trials import Proposal
 
 from . import flows
 from .common import Report, machine, once, parser
@@ -17,79 +20,78 @@ from .common import Report, machine, once, parser
 KEY = jax.random.key(0)
 
 
-class Search:
+class Run:
     """One method's run. `share` of the seconds may be spent by the end of each stage."""
 
     def __init__(self, series, seconds, seed):
-        self.series, self.seconds, self.holdout = series, seconds, Holdout.of([series])
-        channels = series.shape[1]
-        self.strategy = Strategy(seed, channels, mean_period([series]), np.dtype(float), "forecast")
-        self.draws = {n: jx.ESN.random(n, channels, key=KEY) for n in (100, 300)}
-        self.tried, self.began = [], time.perf_counter()
+        self.series, self.seconds = series, seconds
+        problem, _ = pose(Dataset.of(series), "forecast", 300, None, KEY)
+        draws = {n: jx.ESN.random(n, series.shape[1], key=KEY) for n in (100, 300)}
+        self.family = EchoState(problem, draws)
+        self.search = Search([self.family], Batched(jx.objective(series)), np.array(seed))
+        self.strategy, self.began = self.search.strategy, time.perf_counter()
 
     def spent(self):
         return (time.perf_counter() - self.began) / self.seconds
 
-    def run(self, proposals):
-        settings = [p.setting(self.draws[p.trial.size]) for p in proposals]
-        outcomes = evaluate_all(settings, self.holdout, KEY)
-        trials = [p.scored(outcome) for p, outcome in zip(proposals, outcomes, strict=True)]
-        self.tried += trials
-        return trials
-
     def ranked(self):
-        return sorted(
-            (t for t in self.tried if t.size == self.tried[-1].size), key=lambda t: t.rank
-        )
+        latest = [trial for trial in self.search.tried if trial.size == self.search.tried[-1].size]
+        return sorted(latest, key=lambda trial: trial.rank)
 
-    def explore(self, share, size=300):
+    def explore(self, share, pilot=False):
         while self.spent() < share:
-            self.run(self.strategy.explore(size, 8))
+            self.search.run(self.strategy.explore(self.family, 8, pilot))
 
-    def mutate(self, share, size=300):
+    def mutate(self, share, pilot=False):
         while self.spent() < share:
-            self.run(self.strategy.refine(size, 8, self.ranked(), self.spent()))
+            self.search.run(self.strategy.refine(self.ranked(), 8, min(self.spent(), 1), pilot))
 
 
-def random(search):
-    search.explore(1)
+def random(run):
+    run.explore(1)
 
 
-def mutation(search):
-    search.explore(0.25)
-    search.mutate(1)
+def mutation(run):
+    run.explore(0.25)
+    run.mutate(1)
 
 
-def cma_es(search):
-    search.explore(0.25)
-    strategy, best = search.strategy, search.ranked()[0]
-    start = strategy.point(best) / strategy.step
-    optimizer = cmaes.CMA(start, 1.5, population_size=8, seed=0)
-    while search.spent() < 1:
+def cma_es(run):
+    run.explore(0.25)
+    best, whole = run.ranked()[0], run.family.space
+    space = jx.search.Space({name: whole[name] for name in whole if name != "increment"})
+    steps = np.concatenate([np.full(part.width, part.step) for part in space.values()])
+    optimizer = cmaes.CMA(space.encode(best.settings) / steps, 1.5, population_size=8, seed=0)
+    while run.spent() < 1:
         points = [optimizer.ask() for _ in range(8)]
-        trials = search.run(
-            [strategy.proposal(300, x * strategy.step, best.increment, 2) for x in points]
-        )
+        settings = [{**best.settings, **space.decode(point * steps)} for point in points]
+        trials = run.search.run([Proposal(run.family, 300, own, 2) for own in settings])
         optimizer.tell([(x, trial.rank) for x, trial in zip(points, trials, strict=True)])
 
 
-def halving(search):
-    search.explore(0.15, 100)
-    search.mutate(0.35, 100)
-    search.run(search.strategy.repeat(300, search.ranked()[:16:2]))
-    search.mutate(1)
+def halving(run):
+    run.explore(0.15, pilot=True)
+    run.mutate(0.35, pilot=True)
+    run.search.run([run.strategy.repeat(trial, pilot=False) for trial in run.ranked()[:16:2]])
+    run.mutate(1)
 
 
-def gradients(search, steps=8):
+def gradients(run, steps=8):
     """Mutation for half of the time, then as many steps of `tune` as take about the other half."""
-    search.explore(0.25)
-    search.mutate(0.5)
-    best = search.ranked()[0]
+    run.explore(0.25)
+    run.mutate(0.5)
+    best = run.ranked()[0]
     tuned = jx.tune(
-        best.reservoir(search.draws[300]), search.series, ridge=best.ridge, noise=best.noise,
-        increment=best.increment, steps=steps, learning_rate=0.05, progress=False,
+        run.family.reservoir(best.settings, 300),
+        run.series,
+        ridge=best.ridge,
+        noise=best.noise,
+        increment=best.increment,
+        steps=steps,
+        learning_rate=0.05,
+        progress=False,
         free=["spectral_radius", "input_scale", "bias_scale", "leak", "ridge", "noise"],
-    )  # fmt: skip
+    )
     return float(np.log(tuned.loss))
 
 
@@ -104,14 +106,15 @@ def main():
     for seed, name in enumerate(arguments.flows):
         for channels, noise in (([0, 1, 2], 0), ([0], 0), ([0, 1, 2], 0.01), ([0], 0.01)):
             series = flows.Task.of(*flows.flow(name), channels, noise).training
-            warm = Search(series, 1, seed)
-            warm.run(warm.strategy.explore(100, 1)), warm.run(warm.strategy.explore(300, 1))
-            jx.tune(warm.draws[300], series, noise=1e-3, steps=1, progress=False)
+            warm = Run(series, 1, seed)
+            for pilot in (True, False):
+                warm.search.run(warm.strategy.explore(warm.family, 1, pilot))
+            gradients(warm, steps=1)
             scores = []
             for method in methods:
-                search = Search(series, arguments.seconds, seed)
-                seconds, score = once(lambda: method(search))  # noqa: B023
-                scores.append(search.ranked()[0].score if score is None else score)
+                run = Run(series, arguments.seconds, seed)
+                seconds, score = once(functools.partial(method, run))
+                scores.append(run.ranked()[0].score if score is None else score)
             report.row(f"{name}, {len(channels)} seen, {noise:.0%} noise", *scores, seconds)
 
 

@@ -1,5 +1,6 @@
 """Every example in the README and the docs runs, and so does every notebook, at a small size."""
 
+import functools
 import json
 import re
 from pathlib import Path
@@ -24,6 +25,13 @@ SHORTER = {
 }
 
 
+def shortened(function, limit, *arguments, **options):
+    options |= limit
+    if "reservoir" in options:  # it has a size of its own
+        options.pop("size", None)
+    return function(*arguments, **options)
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     def run(path, cells):
@@ -41,7 +49,7 @@ def run(tmp_path, monkeypatch):
 def test_examples(path, run, monkeypatch):
     for name, limit in SHORTER.items():
         function = getattr(jx, name)
-        monkeypatch.setattr(jx, name, lambda *a, f=function, k=limit, **b: f(*a, **b | k))
+        monkeypatch.setattr(jx, name, functools.partial(shortened, function, limit))
     run(path, re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL))
 
 

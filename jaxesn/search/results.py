@@ -57,7 +57,7 @@ class Found(_Found):
         if self.note:
             lines.append(self.note)
         if self.model.limits is not None:
-            lines.append("Predictions are held to the data's range, which they would else leave.")
+            lines.append("Predictions are held to the data's range, without which they are worse.")
         if self.bounded is False:
             lines.append("Long forecasts stick at those limits: trust only short ones.")
         return "\n".join(lines)
