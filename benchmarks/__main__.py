@@ -24,6 +24,7 @@ SECTIONS = {
     "memory": "memory",
     "window": "window",
     "spread": "spread",
+    "unscreened": "spread --cases filter --unscreened",
     "lorenz": "lorenz",
     "lorenz-large": "lorenz --size 1000 --seen xyz",
     "lorenz-exponents": "lorenz --seen x --aim exponents --parameters all",

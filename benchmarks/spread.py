@@ -1,7 +1,7 @@
 """autofit at its defaults on a fixed spread of cases: clean, noisy, partial, measured and trending.
 
-Run it before and after any change to the search. It calls public functions only, so it also runs
-on an earlier version.
+Run it before and after any change to the search. By default it calls public functions only, so it
+also runs on an earlier version.
 """
 
 import functools
@@ -85,7 +85,10 @@ def main():
     options.add_argument("--keys", type=int, default=5)
     options.add_argument("--first-key", type=int, default=0)
     options.add_argument("--cases", nargs="*", choices=CASES, default=list(CASES))
+    options.add_argument("--unscreened", action="store_true", help="without the Gaussian process")
     arguments = options.parse_args()
+    if arguments.unscreened:
+        jx.search.strategy.CANDIDATES = 1
     report = Report(arguments.out)
     report.say(machine())
     report.table("Case", "Measure", "Median", "By key", "Seconds: first key, median of the rest")

@@ -80,6 +80,7 @@ def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
     frame[:600].to_csv(tmp_path / "data.csv", index=False)
     frame[["date", "valve"]][550:].to_csv(tmp_path / "plan.csv", index=False)
     frame[["date", "valve"]][601:].to_csv(tmp_path / "late.csv", index=False)
+    frame.assign(valve=frame["valve"][:610]).to_csv(tmp_path / "blank.csv", index=False)
     jaxesn("fit data.csv --known Valve --out m.npz --size 30 --trials 8 --members 2", tmp_path)
     result = jaxesn("forecast m.npz --steps 50 --known plan.csv --interval 0.9", tmp_path)
     forecast = pd.read_csv(io.StringIO(result.stdout))
@@ -87,6 +88,7 @@ def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
     for options, message in [
         ("--steps 50", "coming values of valve"),
         ("--steps 101 --known plan.csv", "inputs for 100 steps"),
+        ("--steps 50 --known blank.csv", "no value of valve for step 11"),
         ("--steps 50 --known late.csv", "no row for 2025-08-23"),
     ]:
         assert message in jaxesn(f"forecast m.npz {options}", tmp_path).stderr

@@ -28,7 +28,7 @@ class Averages(jx.Reservoir):
     inputs = property(lambda self: 1)
     dtype = property(lambda self: self.rates.dtype)
     hyperparameters = property(lambda self: {"gain": self.gain, "rates": self.rates})
-    bounds = property(lambda self: {"gain": (1e-3, 100), "rates": (0.01, 1)})
+    hyperparameter_bounds = property(lambda self: {"gain": (1e-3, 100), "rates": (0.01, 1)})
 
     def step(self, state, u):
         return state + self.rates * (jnp.tanh(self.gain * u) - state)
@@ -108,6 +108,62 @@ def test_the_nvar_family_finds_the_henon_map():
     x = np.asarray(jx.orbit(henon, henon.start, 3020, discard=100)[0])
     found = jx.autofit(x[:3000, 0], families=["nvar"], trials=16, **QUIET)
     assert_allclose(jx.forecast(found.model, found.state, 20)[0], x[3000:, :1], atol=1e-3)
+
+
+class Awkward(jx.search.RidgeFamily):
+    """It has a setting that is refused, one named like a fixed one, and a narrow ladder."""
+
+    name = "awkward"
+
+    def __init__(self, problem):
+        choices = {"taps": (1, 0), "squares": (True,), "label": ((2, "a"),)}
+        super().__init__(problem, {k: jx.search.Choice(values) for k, values in choices.items()})
+        self.space["ridge"] = jx.search.Range(1e-9, 1e-6)
+
+    def reservoir(self, settings, size):
+        return jx.Augmented(jx.NVAR.of(taps=settings["taps"], order=1), squares=settings["squares"])
+
+
+@pytest.mark.slow
+def test_a_familys_own_settings_are_the_ones_returned():
+    logistic = jx.systems.Iterated(lambda x: 3.9 * x * (1 - x))
+    x = np.asarray(jx.orbit(logistic, [0.3], 3005)[0])
+    found = jx.autofit(x[:3000], families=[Awkward], trials=8, **QUIET)
+    assert_allclose(jx.forecast(found.model, found.state, 5)[0], x[3000:], atol=1e-6)
+    assert all(1e-9 <= trial.ridge <= 1e-6 for trial in found.trials)
+    assert any(trial.score == np.inf for trial in found.trials)
+    assert "label 2 / a" in str(found)
+    both = jx.autofit(x, reservoir=jx.NVAR.of(), families=[Awkward], trials=8, **QUIET)
+    assert {trial.family for trial in both.trials} == {"given", "awkward"}
+
+
+class Logarithms(jx.Reservoir):
+    """Its features have no value at zero, and its one field is a Python float."""
+
+    noise: float
+
+    size = inputs = property(lambda self: 1)
+    width = property(lambda self: 4)
+    dtype = property(lambda self: np.dtype("float32"))
+    hyperparameters = property(lambda self: {"noise": self.noise})
+
+    def step(self, state, u):
+        return jnp.exp(self.noise * u)
+
+    def features(self, state):
+        return jnp.log(state) ** jnp.arange(1, 5)
+
+
+def test_padding_and_python_floats_do_not_show(tmp_path):
+    series = WAVES.astype(np.float32)
+    model, state = jx.fit(Logarithms(0.5), series, ridge=1e-3)
+    traced = jax.jit(lambda x: jx.fit(Logarithms(0.5), x, ridge=1e-3))(series)[0]
+    assert_allclose(model.readout.weights, traced.readout.weights, atol=1e-4)
+    jx.register(Logarithms)
+    jx.save(tmp_path / "model.npz", model, state)
+    assert jx.load(tmp_path / "model.npz")[0].reservoir.noise == np.float32(0.5)
+    with pytest.raises(jx.DataError, match="takes noise for an option of the fit"):
+        jx.autofit(series, reservoir=Logarithms(0.5))
 
 
 def test_a_wrapper_that_cannot_divide_a_local_reservoir_says_so(lorenz):

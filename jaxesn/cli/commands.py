@@ -14,7 +14,6 @@ import numpy as np
 from .. import models
 from ..atomic import replacing
 from ..checks import as_setting
-from ..data.gaps import bridged
 from ..errors import DataError
 from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
 from ..models import Ensemble
@@ -150,7 +149,10 @@ def _coming_inputs(
         coming = coming[len(coming) - max(round(ahead), 0) :]
     if len(coming) < steps:
         raise DataError(f"{data} has inputs for {len(coming)} steps, and --steps is {steps}.")
-    return {index: bridged(coming)[:steps, place] for place, index in enumerate(model.known)}
+    if np.isnan(coming[:steps]).any():
+        step, place = np.argwhere(np.isnan(coming))[0]
+        raise DataError(f"{data} has no value of {wanted[place]} for step {step + 1}.")
+    return {index: coming[:steps, place] for place, index in enumerate(model.known)}
 
 
 def _leader(saved: Forecaster | Ensemble) -> Forecaster:

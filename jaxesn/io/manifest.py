@@ -35,8 +35,9 @@ def register(kind: Kind, name: str | None = None) -> Kind:
     """Let `save` and `load` handle a class of your own, such as a reservoir.
 
     A file holds only the class's name and the values of its fields, so it still runs no code: the
-    program that loads it must register the class too. The fields may hold arrays, numbers, strings,
-    dtypes, None, registered classes, and tuples, lists and dicts of those.
+    program that loads it must register the class too. The fields may hold arrays other than
+    random keys, numbers, strings, dtypes, None, registered classes, and tuples, lists and dicts of
+    those.
 
     Args:
         kind: An Equinox module, as every `Reservoir` is. Registering a name again replaces it.
@@ -59,7 +60,9 @@ def register(kind: Kind, name: str | None = None) -> Kind:
 
 def describe(node: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     """The node as JSON. Its arrays go into `arrays`, named by their `path`."""
-    if isinstance(node, jax.Array | np.ndarray | np.generic) and not is_key(node):
+    if is_key(node):
+        raise DataError(f"{path} is a random key, which a file cannot hold. Keep its key_data.")
+    if isinstance(node, jax.Array | np.ndarray | np.generic):
         arrays[path] = np.asarray(node)
         return {"array": path}
     if node is None or isinstance(node, str | int | float):
@@ -100,7 +103,7 @@ def assemble(
     model = _build(description, arrays, checked=False) if stack else single
     require_shape(state, "state", (*stack, *state.shape[len(stack) : -1], single.dimension))
     used = [leaf for leaf in jax.tree.leaves((model, state)) if isinstance(leaf, np.ndarray)]
-    types = {array.dtype.name for array in used if array.dtype.kind not in "biu"}
+    types = {np.finfo(array.dtype).dtype.name for array in used if array.dtype.kind not in "biu"}
     if types not in ({"float32"}, {"float64"}) or state.dtype.kind != "f":
         raise DataError(f"The model and its state must share one precision, not {sorted(types)}.")
     require_finite(used, "The model and its state")

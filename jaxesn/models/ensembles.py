@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from .._backend import devices
+from .._backend.padding import unpad
 from ..checks import as_count, as_float, as_setting, require_shape
 from ..data.channels import Names
 from ..data.ranges import narrowed
 from ..data.series import Series
 from .forecaster import Forecaster
-from .forecasting import Known, as_given, closed_loop
+from .forecasting import Known, as_given, closed_loop, padded_steps
 from .synchronizing import synchronize
 
 LEVELS = np.linspace(0, 1, 201)
@@ -109,16 +110,23 @@ class Ensemble(eqx.Module):
         require_shape(start, "states", (*start.shape[:-2], *shape))
         given = as_given(leader, known, (*start.shape[:-2], steps, leader.channels))
         level = as_setting(level, "level", leader.dtype, high=0.995, above=True)
-        return _forecast(self, start, steps, level, given)
+        size, padded, count = padded_steps((self, start, level), steps, given)
+        band, last = _forecast(self, start, size, level, padded, count)
+        return Band(*(unpad(part, steps, axis=-2) for part in band)), last
 
 
 @jax.jit(static_argnums=2)
 def _forecast(
-    whole: Ensemble, states: Array, steps: int, level: Array, given: Array | None
+    whole: Ensemble,
+    states: Array,
+    steps: int,
+    level: Array,
+    given: Array | None,
+    count: Array | None,
 ) -> tuple[Band, Array]:
     models = jax.tree.map(lambda *leaves: jnp.stack(leaves), *whole.members)
     pairs = (models, jnp.moveaxis(states, -2, 0))
-    values, last = devices.map_over(lambda pair: closed_loop(*pair, steps, given), pairs)
+    values, last = devices.map_over(lambda pair: closed_loop(*pair, steps, given, count), pairs)
     center, spread = summarize(values, whole.low, whole.high)
     horizon, place = len(whole.floor), level * (len(LEVELS) - 1)
     lead = np.minimum(np.arange(steps), horizon - 1)

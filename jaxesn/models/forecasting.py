@@ -61,15 +61,20 @@ def forecast(
     shape = (*start.shape[:-1], steps, model.channels)
     require_room(3 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
     given = as_given(model, known, shape)
-    size, count = steps, None
-    if is_concrete(model, start, given):
-        size, count = padded_length(steps, _LEAST_STEPS), np.int32(steps)
-    padded = None if given is None else pad(given, size, axis=-2)
+    size, padded, count = padded_steps((model, start), steps, given)
     values, last = closed_loop(unnamed(model), start, size, padded, count)
     values = unpad(values, steps, axis=-2)
     if is_concrete(values):
         _report_divergence(model, np.asarray(values), given)
     return values, last
+
+
+def padded_steps(arguments: Any, steps: int, given: Any) -> tuple[int, Any, Any]:
+    """The steps, given values and count for `closed_loop`: padded, unless anything is traced."""
+    if not is_concrete(arguments, given):
+        return steps, given, None
+    size = padded_length(steps, _LEAST_STEPS)
+    return size, None if given is None else pad(given, size, axis=-2), np.int32(steps)
 
 
 @jax.jit(static_argnums=2)

@@ -81,7 +81,7 @@ class Model(eqx.Module):
         require_shape(self.scaling.center, "The scaling", (self.channels,))
         width = self.reservoir.width
         if isinstance(self.readout, Tiled):
-            width = self.readout.tiles * self.reservoir.group(jnp.int32(0)).width
+            width = self.readout.tiles * self.reservoir.group_reservoir(jnp.int32(0)).width
         require_shape(self.readout, "The readout", (self.outputs, width))
         if self.limits is not None:
             require_shape(self.limits, "limits", (2, self.outputs))

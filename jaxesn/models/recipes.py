@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Self
 
 import equinox as eqx
@@ -136,7 +137,7 @@ class RidgeRecipe(Recipe):
         elif increment:
             baseline = LastValue(staged(np.ones((), dtype)))
         return cls(
-            reservoir=reservoir,
+            reservoir=_with_typed_floats(reservoir),
             ridges=ridges.reshape(-1),
             noise=jitter if noisy else None,
             key=key,
@@ -160,7 +161,7 @@ class RidgeRecipe(Recipe):
         reservoir, rows, width = self.reservoir, data.samples, self.width
         if data.targets is not None and self.baseline is not None:
             raise DataError("increment is for a forecaster, and cannot go with targets.")
-        if data.targets is None and (sites := reservoir.sites) is not None:
+        if data.targets is None and (sites := reservoir.site_layout) is not None:
             rows *= sites.groups if sites.shared else 1
             width //= sites.groups
         dtype, bounded = reservoir.dtype, reservoir.bounded
@@ -235,7 +236,7 @@ class RidgeRecipe(Recipe):
                 Scaling.of(mean[:channels], spread[:channels], self.standardize),
                 Scaling.of(mean[channels:], spread[channels:], self.standardize),
             )
-        sites = self.reservoir.sites
+        sites = self.reservoir.site_layout
         if sites is not None and sites.shared:  # groups that share a readout must be scaled alike
             pooled_mean, between = center_and_spread(mean.reshape(sites.groups, -1))
             within = jnp.sqrt(jnp.mean(spread.reshape(sites.groups, -1) ** 2, axis=0))
@@ -261,6 +262,25 @@ class RidgeRecipe(Recipe):
         present = ~jnp.isnan(targets)
         fitted &= present[:, :1] if block.targets_aligned else present
         return Rows(inputs, jnp.where(present, targets, 0), block.ends(), fitted)
+
+
+def require_own_names(hyperparameters: Iterable[str]) -> None:
+    """Refuse to search a reservoir's hyperparameter that is named like one of `fit`'s options."""
+    for name in hyperparameters:
+        if name in ("ridge", "noise", "increment", "seed"):
+            raise DataError(
+                f"A search takes {name} for an option of the fit. Give the reservoir's "
+                "hyperparameter another name."
+            )
+
+
+def _with_typed_floats(reservoir: Reservoir) -> Reservoir:
+    """A field that is a Python float would leave compiled code in JAX's precision, not its own."""
+    leaves, structure = jax.tree.flatten(reservoir)
+    if not any(type(leaf) is float for leaf in leaves):
+        return reservoir
+    typed = [np.asarray(x, reservoir.dtype) if type(x) is float else x for x in leaves]
+    return jax.tree.unflatten(structure, typed)
 
 
 def require_fit(rows: int, width: int, dtype: DTypeLike, solver: str = "qr") -> None:

@@ -201,7 +201,9 @@ class ByGroup(Regressions):
         def one(item: tuple[Array, Array, Array, Progress | None]) -> Any:
             index, inputs, targets, earlier = item
             rows = self.rows._replace(inputs=inputs, targets=targets)
-            return function(self.method.design(self.reservoir.group(index), rows, earlier), earlier)
+            return function(
+                self.method.design(self.reservoir.group_reservoir(index), rows, earlier), earlier
+            )
 
         groups, length, _ = self.windows.shape
         targets = self.rows.targets.reshape(length, groups, -1).swapaxes(0, 1)
@@ -269,7 +271,7 @@ def regressions(method: Method, reservoir: Reservoir, rows: Rows, of_sites: bool
         of_sites: Whether the targets are the input's own channels, so that each group of a local
             reservoir has its own.
     """
-    sites = reservoir.sites if of_sites else None
+    sites = reservoir.site_layout if of_sites else None
     if sites is not None and sites.shared:
         return SharedByGroups(method, reservoir, rows, sites.groups)
     if sites is not None:

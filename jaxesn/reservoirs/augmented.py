@@ -59,14 +59,16 @@ class Augmented(Wrapper):
     def advance(self, state: Array, item: Any) -> Array:
         return jnp.append(self.reservoir.advance(self._inner(state), item[0]), item[1])
 
-    def group(self, index: Int[Array, ""]) -> "Augmented":
-        return self._around(self.reservoir.group(index))
+    def group_reservoir(self, index: Int[Array, ""]) -> "Augmented":
+        return self._around(self.reservoir.group_reservoir(index))
 
     def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
         inner = self.reservoir.group_states(self._inner(state))
-        if self.sites is None or not self.with_inputs:
+        if self.site_layout is None or not self.with_inputs:
             return inner
-        return jnp.concatenate([inner, self.sites.windows(state[self.reservoir.size :])], axis=1)
+        return jnp.concatenate(
+            [inner, self.site_layout.windows(state[self.reservoir.size :])], axis=1
+        )
 
     def _inner(self, state: Array) -> Array:
         return state[: self.reservoir.size]

@@ -75,7 +75,7 @@ class Reservoir(eqx.Module):
         return {}
 
     @property
-    def bounds(self) -> dict[str, tuple[float, float]]:
+    def hyperparameter_bounds(self) -> dict[str, tuple[float, float]]:
         """The `(low, high)` within which `autofit` and `tune` keep each of the `hyperparameters`.
 
         One that is not listed may move by a factor of thirty from its present value.
@@ -122,16 +122,16 @@ class Reservoir(eqx.Module):
         raise NotImplementedError(f"{type(self).__name__} cannot draw a sibling.")
 
     @property
-    def sites(self) -> Sites | None:
+    def site_layout(self) -> Sites | None:
         """The groups of channels, if each is forecast from its own part of the state."""
         return None
 
-    def group(self, index: Int[Array, ""]) -> "Reservoir":
-        """The part that serves one group of the `sites`. Its input is that group's window."""
+    def group_reservoir(self, index: Int[Array, ""]) -> "Reservoir":
+        """The part that serves one group of the `site_layout`. Its input is that group's window."""
         raise NotImplementedError(f"{type(self).__name__} has no groups of sites.")
 
     def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
-        """The state of each `group`, picked from the whole one."""
+        """The state of each `group_reservoir`, picked from the whole one."""
         raise NotImplementedError(f"{type(self).__name__} has no groups of sites.")
 
     def initial_state(self) -> Float[Array, " size"]:
@@ -164,9 +164,9 @@ class Reservoir(eqx.Module):
 
 
 def free_range(reservoir: Reservoir, name: str) -> tuple[float, float]:
-    """How far a hyperparameter may move: within its `bounds`, or else round its present value."""
-    if name in reservoir.bounds:
-        low, high = map(float, reservoir.bounds[name])
+    """How far a hyperparameter may move: within its stated bounds, or else round its value."""
+    if name in reservoir.hyperparameter_bounds:
+        low, high = map(float, reservoir.hyperparameter_bounds[name])
         if not -np.inf < low < high < np.inf:
             raise DataError(f"The bounds of {name} must be (low, high), not {(low, high)}.")
         return low, high
@@ -237,6 +237,9 @@ def roll(
     if keep is not None and reservoir.width > _WIDE * reservoir.size:
         # A loop over so small a state is many times quicker without the features in it.
         last, states = roll(reservoir, state, inputs, resets, count=count)
+        if count is not None:  # the zeros of the padding need not be a state that has features
+            real = jnp.arange(len(states), dtype=jnp.int32)[:, None] < count
+            states = jnp.where(real, states, states[:1])
         return last, jnp.pad(jax.vmap(keep)(states, extras), ((0, 0), (0, spare)))
 
     def advance(state: Array, item: tuple) -> tuple[Array, Array]:
@@ -257,9 +260,9 @@ def features_of(reservoir: Reservoir) -> Callable[[Array, None], Array]:
 
 
 def group_features(reservoir: Reservoir, state: Float[Array, " size"]) -> Float[Array, " width"]:
-    """The features of each group of a local reservoir's `sites`, one group after another."""
+    """The features of each group of a local reservoir's `site_layout`, one group after another."""
     states = reservoir.group_states(state)
-    each = jax.vmap(lambda index, own: reservoir.group(index).features(own))
+    each = jax.vmap(lambda index, own: reservoir.group_reservoir(index).features(own))
     return each(jnp.arange(len(states)), states).ravel()
 
 

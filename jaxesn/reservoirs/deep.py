@@ -95,8 +95,8 @@ class Deep(Reservoir):
         return self.layers[0].hyperparameters
 
     @property
-    def bounds(self) -> dict[str, tuple[float, float]]:
-        return self.layers[0].bounds
+    def hyperparameter_bounds(self) -> dict[str, tuple[float, float]]:
+        return self.layers[0].hyperparameter_bounds
 
     def replace(self, **changes: Any) -> "Deep":
         def change(layer: Reservoir) -> Reservoir:

@@ -64,8 +64,8 @@ class Differenced(Wrapper):
         change = self.gain * (u - self.share * jnp.where(state[-1] > 0, last, u))
         return jnp.concatenate([self.reservoir.step(own, change), u, jnp.ones(1, u.dtype)])
 
-    def group(self, index: Int[Array, ""]) -> "Differenced":
-        inner = self.reservoir.group(index)
+    def group_reservoir(self, index: Int[Array, ""]) -> "Differenced":
+        inner = self.reservoir.group_reservoir(index)
         return Differenced(inner, self._windows(self.share)[index], self._windows(self.gain)[index])
 
     def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
@@ -74,4 +74,4 @@ class Differenced(Wrapper):
         return jnp.concatenate([inner, last, jnp.tile(state[-1:], (len(inner), 1))], axis=1)
 
     def _windows(self, values: Array) -> Array:
-        return values[None] if self.sites is None else self.sites.windows(values)
+        return values[None] if self.site_layout is None else self.site_layout.windows(values)

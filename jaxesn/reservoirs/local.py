@@ -60,10 +60,10 @@ class Local(Wrapper):
         return jnp.tile(self.reservoir.initial_state(), self.groups)
 
     @property
-    def sites(self) -> Sites:
+    def site_layout(self) -> Sites:
         return Sites(self.groups, self.span, self.halo, self.shared, self.periodic)
 
-    def group(self, index: Int[Array, ""]) -> Reservoir:
+    def group_reservoir(self, index: Int[Array, ""]) -> Reservoir:
         return self.reservoir
 
     def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
@@ -71,7 +71,7 @@ class Local(Wrapper):
 
     def windows(self, u: Float[Array, " inputs"]) -> Float[Array, "groups window"]:
         """What each copy sees of an input: its own channels, between the two halos."""
-        return self.sites.windows(u)
+        return self.site_layout.windows(u)
 
     def features(self, state: Float[Array, " size"]) -> Float[Array, " width"]:
         return group_features(self, state)

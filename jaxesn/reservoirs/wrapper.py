@@ -15,7 +15,8 @@ from .sites import Sites
 class Wrapper(Reservoir):
     """Its hyperparameters and random weights are those of the `reservoir` inside.
 
-    To go round a `Local`, a subclass must say how it divides, by `group` and `group_states`.
+    To go round a `Local`, a subclass must say how it divides, by `group_reservoir` and
+    `group_states`.
     """
 
     reservoir: eqx.AbstractVar[Reservoir]
@@ -41,14 +42,14 @@ class Wrapper(Reservoir):
         return self.reservoir.hyperparameters
 
     @property
-    def bounds(self) -> dict[str, tuple[float, float]]:
-        return self.reservoir.bounds
+    def hyperparameter_bounds(self) -> dict[str, tuple[float, float]]:
+        return self.reservoir.hyperparameter_bounds
 
     @property
-    def sites(self) -> Sites | None:
-        return self.reservoir.sites
+    def site_layout(self) -> Sites | None:
+        return self.reservoir.site_layout
 
-    def group(self, index: Int[Array, ""]) -> Reservoir:
+    def group_reservoir(self, index: Int[Array, ""]) -> Reservoir:
         raise self._indivisible()
 
     def group_states(self, state: Shaped[Array, " size"]) -> Shaped[Array, "groups part"]:
@@ -57,7 +58,8 @@ class Wrapper(Reservoir):
     def _indivisible(self) -> DataError:
         return DataError(
             f"{type(self).__name__} does not say how it divides among the groups of the Local "
-            "inside it. Wrap the Local's own reservoir instead, or define group and group_states."
+            "inside it. Wrap the Local's own reservoir instead, or define group_reservoir "
+            "and group_states."
         )
 
     def replace(self, **changes: Any) -> Self:

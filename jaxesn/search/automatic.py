@@ -88,7 +88,7 @@ def autofit(
         targets: As in `fit`. The score is then cross-validated.
         dt: Time between samples. It labels the results and does not change the search.
         size: Units in the network: by default 300, or 600 to aim at the exponents.
-        reservoir: Tune this one, of any kind, rather than draw one.
+        reservoir: Tune this one, of any kind, rather than draw an `ESN`.
         families: What to search, by name or as subclasses of `search.Family`. By default
             `"esn"`, `"changes"` and `"squares"`; `"nvar"` is tried only when named.
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
@@ -166,7 +166,11 @@ def _require_room(search: Search, dataset: Dataset) -> None:
     for family in search.families.values():
         if family.parent is None:
             settings = family.opening(dict.fromkeys(family.space, 0.5))[0]
-            family.recipe(settings, family.sizes[-1]).planned(dataset)
+            try:
+                recipe = family.recipe(settings, family.sizes[-1])
+            except DataError:
+                continue  # other settings may do
+            recipe.planned(dataset)
 
 
 def _settle_trend(search: Search) -> bool:

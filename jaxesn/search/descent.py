@@ -21,6 +21,7 @@ from ..evaluation import ForecastObjective
 from ..evaluation.holdout import Holdout
 from ..models import Forecaster, RidgeRecipe
 from ..models.fitting import fit_recipe
+from ..models.recipes import require_own_names
 from ..reservoirs import Reservoir, drive
 from ..reservoirs.base import free_range
 from .adam import descend
@@ -183,6 +184,7 @@ def tune(
         NumericalError: If the loss is never finite.
     """
     dtype = reservoir.dtype
+    require_own_names(reservoir.hyperparameters)
     dataset = Dataset.of(series, dt=dt, known=known, channels=reservoir.inputs, dtype=dtype)
     start = {name: value for name, value in reservoir.hyperparameters.items() if value is not None}
     start["ridge"] = as_setting(ridge, "ridge", dtype)
@@ -211,7 +213,7 @@ def tune(
     values = jax.device_get(box.values(point))
     dataset = dataclasses.replace(dataset, washout=holdout.washout)
     model, state = fit_recipe(_apply(recipe, values), dataset)
-    settings = {name: value.tolist() for name, value in values.items()}
+    settings = {name: np.asarray(value).tolist() for name, value in values.items()}
     return Tuned(model, state, settings, loss, losses)
 
 
@@ -219,7 +221,7 @@ def _bounds(reservoir: Reservoir, name: str, start: Any, given: Any) -> Any:
     """Those `given`, checked; or else the usual ones, widened to hold the start."""
     rounding = float(np.finfo(reservoir.dtype).eps)
     usual = _BOUNDS | {"ridge": (rounding**2, 100.0), "noise": (rounding, 0.5)}
-    own = name in reservoir.bounds or name not in usual
+    own = name in reservoir.hyperparameter_bounds or name not in usual
     if given is None and own:
         given = free_range(reservoir, name)
     elif given is None:

@@ -14,7 +14,7 @@ from .trials import Proposal, Trial
 GENERATION = 8
 REACH = 2.5  # decades on either side over which a ladder is tried, once its place is roughly known
 _ELITE = 12  # the trials that may be parents
-_CANDIDATES = 30  # mutations made for each that is tried
+CANDIDATES = 30  # mutations made for each that is tried
 _FOR_STAYERS = 0.3  # of the generations, if all of the elite escape
 
 
@@ -83,7 +83,7 @@ class Strategy:
         pilot: bool,
     ) -> list[Proposal]:
         """Each is the best of several candidates, as judged by a surrogate of the ranked trials."""
-        space, normal, total = root.space, self.random.normal, count * _CANDIDATES
+        space, normal, total = root.space, self.random.normal, count * CANDIDATES
         points = np.array([space.encode(trial.settings) for trial in elite])
         scatter = (points - points.mean(axis=0)) / np.sqrt(len(elite))
         places = self._parents(len(elite), total, progress)
@@ -105,7 +105,7 @@ class Strategy:
         surrogate.fit(smoothed(tried, ranked), np.array([trial.rank for trial in ranked]))
         acquisition = surrogate.acquisition(smoothed(mutants, parents)).reshape(count, -1)
         proposals = []
-        for index in acquisition.argmin(axis=1) + _CANDIDATES * np.arange(count):
+        for index in acquisition.argmin(axis=1) + CANDIDATES * np.arange(count):
             family, settings = self._family(parents[index]), space.decode(mutants[index])
             proposals.append(Proposal(family, size_of(family, pilot), settings, REACH - progress))
         return proposals

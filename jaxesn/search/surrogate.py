@@ -1,6 +1,5 @@
 """A Gaussian process that guesses the score of settings before they are tried."""
 
-import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -37,16 +36,13 @@ class Surrogate:
             kernel += kernels.WhiteKernel(0.01, (1e-4, 1))
         else:
             kernel = self._process.kernel_
-        optimizer = None if os.environ.get("GP") == "fixed" else _a_few_steps
-        self._process = GaussianProcessRegressor(kernel, optimizer=optimizer, normalize_y=True)
+        self._process = GaussianProcessRegressor(kernel, optimizer=_a_few_steps, normalize_y=True)
         with warnings.catch_warnings(), blas_threads(0):
             warnings.simplefilter("ignore", ConvergenceWarning)  # a length scale is at its bound
             self._process.fit(points[:_MOST], np.minimum(behind, 3))
 
     def acquisition(self, points: Float[np.ndarray, "count dim"]) -> Float[np.ndarray, " count"]:
         """The lower confidence bound of each point's score, on a scale of its own."""
-        if os.environ.get("GP") == "none":
-            return np.zeros(len(points))
         with blas_threads(0):
             mean, deviation = self._process.predict(points, return_std=True)
         return mean - deviation

@@ -24,6 +24,7 @@ from ..errors import DataError
 from ..evaluation import Objective
 from ..evaluation.objectives import objective_for
 from ..models import Recipe, RidgeRecipe
+from ..models.recipes import require_own_names
 from ..models.synchronizing import state_after
 from ..progress import bar
 from ..reservoirs import Reservoir
@@ -147,7 +148,7 @@ def sweep(
         judge: Any = objective_for(dataset, washout, horizon, folds=1)
     else:
         # The function is traced anew, as what it refers to may have changed.
-        fresh = functools.partial(_one_number, objective)
+        fresh = functools.partial(_one_number, objective, (dataset.names, dataset.target_names))
         judge = _OwnObjective(dataset.block(), dataset.tail, fresh, may_have_gaps(dataset.tail))
     among = devices.sharing()
     share = -(-len(recipes) // max(len(among), 1))
@@ -176,6 +177,7 @@ def sweep(
 def _blank(reservoir: Reservoir, values: Mapping[str, Any], grid: bool) -> Sweep:
     if not isinstance(values, Mapping) or not values:
         raise DataError('Give the values to try by name, such as {"leak": [0.3, 1.0]}.')
+    require_own_names(name for name in reservoir.hyperparameters if name in values)
     axes = {}
     for name, given in values.items():
         names = (*reservoir.hyperparameters, "ridge", "noise", "increment", "seed")
@@ -267,8 +269,8 @@ class _OwnObjective(Objective):
         return devices.map_over(lambda model: self.function(model, state), models)
 
 
-def _one_number(objective: OwnScore, model: Any, state: Array) -> Array:
-    value = jnp.asarray(objective(model, state), state.dtype)
+def _one_number(objective: OwnScore, names: tuple, model: Any, state: Array) -> Array:
+    value = jnp.asarray(objective(model.named(*names), state), state.dtype)
     if value.size != 1:
         raise DataError(f"The objective must give one number, not shape {value.shape}.")
     return value.reshape(())

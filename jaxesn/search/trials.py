@@ -8,7 +8,7 @@ import numpy as np
 from ..evaluation import Outcome, penalties
 from ..models import Recipe
 from .families import Family
-from .space import Settings
+from .space import Range, Settings
 
 _RUNGS = np.linspace(-1, 1, 4)
 _PHRASES = {"increment": "fitted to the increment", "squares": "with squared states"}
@@ -66,13 +66,14 @@ class Trial:
 
 
 def _shown(value: Any) -> str:
-    if not isinstance(value, float | tuple):
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    if not isinstance(value, tuple):
         return str(value)
-    numbers = np.ravel(value).tolist()
-    if all(isinstance(number, float) for number in numbers):
-        numbers = list(dict.fromkeys(numbers))
-    text = " / ".join(f"{number:.3g}" for number in numbers[:4])
-    return f"{text} / ..." if len(numbers) > 4 else text
+    if all(isinstance(item, float) for item in value):
+        value = tuple(dict.fromkeys(value))  # channels that share a scale show it once
+    text = " / ".join(map(_shown, value[:4]))
+    return f"{text} / ..." if len(value) > 4 else text
 
 
 class Proposal(NamedTuple):
@@ -97,7 +98,9 @@ class Proposal(NamedTuple):
     def scored(self, outcome: Outcome, limited: bool, seconds: float) -> Trial:
         """The trial of the best rung."""
         scores = np.nan_to_num(outcome.scores, nan=np.inf, posinf=np.inf)
-        settings, ladder = {**self.settings, **self.family.fixed}, self.family.ladder
+        settings, ladder = dict(self.settings), self.family.ladder
+        for name, value in self.family.fixed.items():
+            settings.setdefault(name, value)
         if ladder is not None:
             settings[ladder] = float(self._rungs(ladder)[scores.argmin()])
         return Trial(
@@ -113,4 +116,6 @@ class Proposal(NamedTuple):
         )
 
     def _rungs(self, ladder: str) -> np.ndarray:
-        return self.settings[ladder] * 10 ** (self.reach * _RUNGS)
+        span = self.family.space[ladder]
+        assert isinstance(span, Range), "a family's ladder must name a Range"
+        return np.clip(self.settings[ladder] * 10 ** (self.reach * _RUNGS), span.low, span.high)

@@ -51,6 +51,14 @@ def test_columns_are_matched_by_name(fitted):
     assert np.array_equal(jx.predict(observer, swapped)[0], jx.predict(observer, PAST)[0])
 
 
+def test_a_sweeps_own_objective_sees_the_names():
+    def error(model, state):
+        return jx.nmse(jx.forecast(model, state, 100, known=PLAN)[0], FUTURE)
+
+    swept = jx.sweep(ESN, PAST, {"ridge": [1e-6]}, known=["valve"], objective=error, progress=False)
+    assert swept.scores[0] < 1e-4
+
+
 def test_other_names_compile_nothing(compilations):
     def run(frame):
         model, _ = jx.fit(ESN, frame)

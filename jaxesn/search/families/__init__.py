@@ -36,12 +36,17 @@ __all__ = [
 def families_for(problem: Problem, kinds: Sequence[type[Family] | str] | None) -> list[Family]:
     """What these kinds, by default `FAMILIES`, offer for a problem."""
     chosen = FAMILIES if kinds is None else [kinds] if isinstance(kinds, str) else kinds
+    if problem.reservoir is not None and not {Given, Given.name} & set(chosen):
+        chosen = [Given, *chosen]  # the caller's own reservoir always takes part
     families: list[Family] = []
     for kind in chosen:
         if not (isinstance(kind, type) and issubclass(kind, Family)):
             require_choice(kind, "A family that is no subclass of Family", _BY_NAME)
             kind = _BY_NAME[kind]
         families += kind.offered(problem, tuple(families))
+    for family in families:
+        if not family.space:
+            raise DataError(f"The family {family.name} has an empty space. Give it one Choice.")
     if not families:
         raise DataError(f"None of the families {kinds} applies to these data and options.")
     return families

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...evaluation import penalties
 from ...models import RidgeRecipe
+from ...models.recipes import require_own_names
 from ...reservoirs import Reservoir
 from ...reservoirs.base import free_range
 from ..space import Choice, Dimension, Range, Settings, Space
@@ -29,8 +30,9 @@ class RidgeFamily(Family):
         super().__init__(problem)
         rounding = float(np.finfo(problem.dataset.dtype).eps)
         self._decades = np.log10(rounding)
+        require_own_names(dimensions)
         self.space = Space(dimensions)
-        self.space["ridge"] = Range(rounding**2, 100, step=1.0, smoothness=6)
+        self.space["ridge"] = Range(rounding**2, 1e4, step=1.0, smoothness=6)
         if problem.closes_loop:
             self.space["noise"] = Range(
                 rounding / 10, 0.5, step=0.8, zero=True, steadies=True, smoothness=4
@@ -103,7 +105,7 @@ def dimensions_of(reservoir: Reservoir, problem: Problem) -> dict[str, Dimension
     dimensions: dict[str, Dimension] = {}
     for name, value in reservoir.hyperparameters.items():
         usual = _usual_range(name, np.shape(value), problem)
-        if usual is None or name in reservoir.bounds:
+        if usual is None or name in reservoir.hyperparameter_bounds:
             dimensions[name] = _range_round(np.asarray(value, float), *free_range(reservoir, name))
         else:
             dimensions[name] = usual
