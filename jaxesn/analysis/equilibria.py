@@ -41,13 +41,13 @@ class Equilibrium:
         distance: To the nearest state that the data visit, in units of those states' RMS radius.
     """
 
-    observed: Float[np.ndarray, "*stack channels"]
+    observed: Float[np.ndarray, "... channels"]
     residual: float
     distance: float
-    rates: Complex[np.ndarray, "*stack dim"] = dataclasses.field(repr=False)
-    multipliers: Complex[np.ndarray, "*stack dim"] = dataclasses.field(repr=False)
-    state: Float[np.ndarray, "*stack dim"] = dataclasses.field(repr=False)
-    path: Float[np.ndarray, "*stack iterations dim"] = dataclasses.field(repr=False)
+    rates: Complex[np.ndarray, "... dim"] = dataclasses.field(repr=False)
+    multipliers: Complex[np.ndarray, "... dim"] = dataclasses.field(repr=False)
+    state: Float[np.ndarray, "... dim"] = dataclasses.field(repr=False)
+    path: Float[np.ndarray, "... iterations dim"] = dataclasses.field(repr=False)
 
     @property
     def far(self) -> bool:

@@ -65,10 +65,11 @@ class Timeline:
         if self.unit == "day":
             times = start + (ahead * self.step * _DAY).round().astype("m8[us]")
         else:
-            months = start.astype("M8[M]") + int(self.step) * np.append(0, ahead)
-            firsts, ends = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+            day, month = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+            months = start.astype("M8[M]") + int(self.step) * np.arange(count + 1) * month
+            firsts, ends = months.astype("M8[D]"), (months + month).astype("M8[D]") - day
             today = start.astype("M8[D]")
-            days = ends if today == ends[0] else np.minimum(firsts + last.day - 1, ends)
+            days = ends if today == ends[0] else np.minimum(firsts + (last.day - 1) * day, ends)
             times = days[1:] + (start - today)
         zone = last.isoformat().removeprefix(clock.isoformat())
         units = ("D", "s", "ms", "us")[bool(zone) :]

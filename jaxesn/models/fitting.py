@@ -152,7 +152,8 @@ def fit_pieces(
         pieces: Arrays of any lengths, or for a `Filter` tuples `(inputs, targets)`. What can be
             read twice, such as a list of memory-mapped files, gives the same model as `fit`. A
             generator is read once, and its first 16,384 rows set the scaling.
-        washout, dt, known, **options: As in `fit`.
+        washout, dt, known: As in `fit`.
+        **options: The other options of `fit`.
 
     Returns:
         The model, and its state after the last sample.

@@ -16,13 +16,28 @@ def plain_counts(points, scales):
     return [len(np.unique(cell @ 2 ** (20 * np.arange(points.shape[1])))) for cell in cells]
 
 
+class Halving(jx.Reservoir):
+    """Fills the square with only products that are exact, so every program rounds it alike.
+
+    A network's float32 states differ in their last digit with how a compiler fuses them.
+    """
+
+    size = property(lambda self: 2)
+    inputs = property(lambda self: 1)
+    dtype = property(lambda self: np.dtype("float32"))
+    bounded = property(lambda self: True)
+
+    def step(self, state, u):
+        return jax.numpy.stack([(state[1] + u[0]) / 2, state[0]])
+
+
 @pytest.mark.parametrize(
     ("beta", "x64", "scales"),
-    [(0.45, True, None), (0.45, False, None), (40.0, True, (1, 7, 16)), (0.8, True, (9, 30_000))],
+    [(0.45, True, None), (None, False, None), (40.0, True, (1, 7, 16)), (0.8, True, (9, 30_000))],
 )
 def test_counts_equal_a_plain_count(beta, x64, scales):
     with jax.enable_x64(x64):
-        esn = fr.paper_network(1, beta)
+        esn = fr.paper_network(1, beta) if x64 else Halving()
         found = fr.box_dimension(esn, points=200_003, key=KEY, scales=scales)
         points = np.concatenate(list(fr.state_chunks(esn, 200_003, key=KEY)))
     assert points.shape == (200_003, 2)
