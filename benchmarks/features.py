@@ -214,7 +214,7 @@ def local(groups):
         return fitted.forecast(1000, states[-1])
 
     def ours():
-        return jx.training.forecasting.closed_loop(*jx.fit(reservoir, series, ridge=1e-4), 1000)
+        return jx.models.forecasting.closed_loop(*jx.fit(reservoir, series, ridge=1e-4), 1000)
 
     return ours, {}, {"ORC": theirs}
 

@@ -175,7 +175,7 @@ def missing_together(targets: Any) -> bool:
     if not is_concrete(targets):
         return False
     missing = np.isnan(targets)
-    return bool(np.all(missing == missing[:, :1]))
+    return not missing.any() or bool(np.all(missing == missing[:, :1]))
 
 
 def _joined(series: list[Any]) -> Any:
