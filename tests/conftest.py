@@ -1,5 +1,7 @@
 import contextlib
+import gc
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 import hypothesis
@@ -29,6 +31,14 @@ hypothesis.settings.load_profile("quick")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")
+
+
+def pytest_runtest_teardown():
+    """Each compiled program holds memory maps, and Linux ends a process at 65,530 of them."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(scope="session")
