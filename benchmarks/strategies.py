@@ -28,7 +28,7 @@ class Run:
         problem, _ = pose(Dataset.of(series), "forecast", 300, None, KEY)
         draws = {n: jx.ESN.random(n, series.shape[1], key=KEY) for n in (100, 300)}
         self.family = EchoState(problem, draws)
-        self.search = Search([self.family], Batched(jx.objective(series)), np.array(seed))
+        self.search = Search([self.family], Batched(jx.objective(series)), np.array([seed]))
         self.strategy, self.began = self.search.strategy, time.perf_counter()
 
     def spent(self):
