@@ -1,7 +1,8 @@
 """Run the benchmarks, and write their tables into docs/benchmarks.md.
 
 Each section's result is kept in a folder, so a stopped run goes on where it was; empty the folder
-to measure afresh. With no names, all sections run but those that need a GPU.
+to measure afresh. With no names, all sections run but those that need a GPU, or records
+that are not given.
 """
 
 import argparse
@@ -37,17 +38,21 @@ SECTIONS = {
     "spatial": "spatial",
     "local": "local",
 }
+WITH_DATA = {"ranges": "ranges"}
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",
     "gpu-sweeps": "sweeps --peers ORC --settings 125 --many 0",
 }
+EVERY = SECTIONS | WITH_DATA | ON_A_GPU
 
 
-def run(sections, results):
+def run(sections, results, data):
     results.mkdir(parents=True, exist_ok=True)
     for name in sections:
         if not (path := results / f"{name}.md").exists():
-            module, *options = (SECTIONS | ON_A_GPU)[name].split()
+            module, *options = EVERY[name].split()
+            if name in WITH_DATA:
+                options += ["--data", data]
             draft = path.with_suffix(".draft")
             command = [sys.executable, "-m", f"benchmarks.{module}", *options, "--out", draft]
             subprocess.run(command, check=True, env=ENVIRONMENT)
@@ -65,11 +70,14 @@ def write(name, tables):
 
 def main():
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("sections", nargs="*", help=", ".join(SECTIONS | ON_A_GPU))
+    options.add_argument("sections", nargs="*", help=", ".join(EVERY))
     options.add_argument("--gpu", action="store_true", help="the GPU's tests and sections")
     options.add_argument("--results", type=Path, default=Path("benchmark-results"))
+    options.add_argument("--data", type=Path, help="the folder of measured records")
     arguments = options.parse_args()
-    if unknown := set(arguments.sections) - set(SECTIONS | ON_A_GPU):
+    if arguments.data is None and set(arguments.sections) & set(WITH_DATA):
+        options.error("measured records need --data")
+    if unknown := set(arguments.sections) - set(EVERY):
         options.error(f"there is no section {unknown.pop()}")
     if arguments.gpu:
         has_one = (
@@ -78,7 +86,9 @@ def main():
         for command in (["-c", has_one], ["-m", "pytest", "-q", "-n", "4", "tests/test_gpu.py"]):
             if code := subprocess.run([sys.executable, *command], env=ENVIRONMENT).returncode:
                 sys.exit(code)
-    run(arguments.sections or (ON_A_GPU if arguments.gpu else SECTIONS), arguments.results)
+    usual = SECTIONS if arguments.data is None else SECTIONS | WITH_DATA
+    sections = arguments.sections or (ON_A_GPU if arguments.gpu else usual)
+    run(sections, arguments.results, arguments.data)
 
 
 if __name__ == "__main__":

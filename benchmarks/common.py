@@ -6,6 +6,7 @@ import importlib.metadata
 import platform
 import statistics
 import time
+import warnings
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ import numpy as np
 import jaxesn as jx
 
 jax.config.update("jax_enable_x64", True)
+warnings.simplefilter("ignore", jx.GuardWarning)  # the scores tell
 
 
 def parser(description):

@@ -15,11 +15,14 @@ from . import weights as weights
 from ._backend.switch import pure_jax as pure_jax
 from .analysis import equilibria as equilibria
 from .analysis import lyapunov as lyapunov
+from .errors import BadSampleWarning as BadSampleWarning
 from .errors import DataError as DataError
 from .errors import DivergenceWarning as DivergenceWarning
+from .errors import GuardWarning as GuardWarning
 from .errors import ModelFileError as ModelFileError
 from .errors import NumericalError as NumericalError
 from .errors import PrecisionWarning as PrecisionWarning
+from .errors import RangeWarning as RangeWarning
 from .evaluation import nmse as nmse
 from .evaluation import objective as objective
 from .evaluation import valid_time as valid_time

@@ -39,6 +39,15 @@ def as_dtype(dtype: DTypeLike | None) -> np.dtype:
     return chosen
 
 
+def require_precision(dtype: np.dtype) -> None:
+    """Refuse to run a float64 model where JAX would round it, as in a worker without the flag."""
+    if dtype == np.float64 and not jax.enable_x64.value:
+        raise DataError(
+            f"This model is float64, which float32 would spoil. Call {ENABLE_X64} first, in each "
+            "process that runs it."
+        )
+
+
 @functools.cache
 def _warn_narrowed() -> None:
     warnings.warn(

@@ -19,3 +19,15 @@ class PrecisionWarning(UserWarning):
 
 class DivergenceWarning(UserWarning):
     """A forecast ran far outside the data that the model was fitted on."""
+
+
+class GuardWarning(UserWarning):
+    """A model's limits changed its outputs. The message says where."""
+
+
+class RangeWarning(UserWarning):
+    """Input lies far outside the data that the model was fitted on."""
+
+
+class BadSampleWarning(UserWarning):
+    """Missing-value codes or wild samples were made gaps. The message says where."""

@@ -10,11 +10,12 @@ from jaxtyping import Array, ArrayLike, Float
 
 from ._backend import devices, rollouts
 from ._backend.memory import require_room
-from .checks import as_count, as_float, has_nonfinite, require_finite
+from ._backend.pickling import Portable
+from .checks import as_count, as_float, has_nonfinite, require_finite, require_precision
 from .errors import DataError, NumericalError
 
 
-class Map(eqx.Module):
+class Map(Portable):
     """A rule that takes a point to the point one time step `dt` later."""
 
     dt: eqx.AbstractVar[Float[Array, ""]]
@@ -27,8 +28,13 @@ class Map(eqx.Module):
         """The length of a point, if the map knows it."""
         return None
 
+    def subdivided(self, parts: int) -> "Map | None":
+        """The same motion in steps that are so many times shorter; None unless it is a flow."""
+        return None
+
     def as_point(self, x: Any, name: str = "x0") -> Float[Array, " dim"]:
         """`x` as a checked point of this map."""
+        require_precision(self.dt.dtype)
         point = as_float(x, name, self.dt.dtype)
         if point.ndim != 1 or self.dimension not in (None, len(point)):
             raise DataError(

@@ -155,7 +155,7 @@ def force(
     *,
     ridge: ArrayLike = 1.0,
     washout: int | None = None,
-    dt: ArrayLike = 1.0,
+    dt: ArrayLike | None = None,
 ) -> tuple[Forecaster, Float[Array, " dim"]]:
     """Learn to generate a series by FORCE (Sussillo and Abbott, "Generating coherent patterns of
     activity from chaotic neural networks").
@@ -183,7 +183,7 @@ def force(
     model, state = _force(learner, dataset.block(), dataset.washout)
     if has_nonfinite(model.readout):
         raise NumericalError("The readout overflowed. Use tanh, or a larger ridge.")
-    return model.named(dataset.names), state
+    return model.named(dataset.names, sampling=dataset.sampling), state
 
 
 @jax.jit(static_argnums=2)

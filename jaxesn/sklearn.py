@@ -187,8 +187,9 @@ class ESNClassifier(ClassifierMixin, _Estimator):
     """An echo state network that labels whole sequences, or each time of one.
 
     X is a list of `(time, channels)` sequences of any lengths, or a 3-D array, with one label each;
-    or one such sequence, with a label for each row. Whole sequences have no washout, and their
-    ridge and probabilities are set by leaving each out in turn.
+    or one such sequence or a list of them, with a label for each row. For a list, y and the
+    predictions are then lists too. Whole sequences have no washout, and their ridge and
+    probabilities are set by leaving each out in turn.
 
     Args:
         phases: Overlapping stretches of a sequence, over each of which the states are averaged.
@@ -200,9 +201,15 @@ class ESNClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         with self._precision():
-            inputs, whole = self._sequences(X, reset=True), _is_several(X)
-            assert_all_finite(y := column_or_1d(_required(y), warn=True), input_name="y")
-            check_consistent_length(inputs if whole else inputs[0], y)
+            inputs = self._sequences(X, reset=True)
+            by_row = _is_several(X) and _labels_each_row(_required(y), inputs)
+            whole = _is_several(X) and not by_row
+            y = column_or_1d(
+                np.concatenate(list(y)) if by_row else _required(y),
+                warn=True,
+            )
+            assert_all_finite(y, input_name="y")
+            check_consistent_length(inputs if whole else np.concatenate(inputs), y)
             check_classification_targets(y)
             classes, labels = np.unique(y, return_inverse=True)
             if len(classes) < 2:
@@ -210,8 +217,9 @@ class ESNClassifier(ClassifierMixin, _Estimator):
             if whole:
                 self._fit_sequences(inputs, labels)
             else:
-                self._fit_steps(inputs, [np.eye(len(classes), dtype=self.dtype)[labels]])
-                self._sharpness = calibrate(self._predict_steps(inputs)[0], labels)[0]
+                targets = np.eye(len(classes), dtype=self.dtype)[labels]
+                self._fit_steps(inputs, _by_sequence(targets, inputs))
+                self._sharpness = calibrate(np.concatenate(self._predict_steps(inputs)), labels)[0]
             self.classes_, self._whole = classes, whole
         return self
 
@@ -234,9 +242,41 @@ class ESNClassifier(ClassifierMixin, _Estimator):
             pooling, found = self.model_
             return pooling(inputs) @ found.weights + found.intercept
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return softmax(self._scores(X), axis=1)
+    def _like(self, X: Any, rows: np.ndarray) -> Any:
+        """Results for the rows of several sequences, as a list with an array for each."""
+        return _by_sequence(rows, list(X)) if _is_several(X) and not self._whole else rows
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each of `classes_`, for each sequence or each row."""
+        return self._like(X, softmax(self._scores(X), axis=1))
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest label of each sequence or each row."""
         best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        return self._like(X, self.classes_[best])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of labels that are right. For several sequences, a weight is a sequence's."""
+        check_is_fitted(self)
+        if self._whole or not _is_several(X):
+            return super().score(X, y, sample_weight)
+        right = np.concatenate(self.predict(X)) == np.concatenate(list(y)).ravel()
+        weights = None if sample_weight is None else np.repeat(sample_weight, list(map(len, y)))
+        return float(np.average(right, weights=weights))
+
+
+def _labels_each_row(y: Any, sequences: list[np.ndarray]) -> bool:
+    """Whether y holds a label for each row of each sequence, rather than one for each sequence."""
+    if hasattr(y, "columns") or all(np.size(item) == 1 for item in y):
+        return False
+    lengths, rows = [np.size(item) for item in y], list(map(len, sequences))
+    if lengths != rows:
+        raise DataError(
+            f"y needs a label for each sequence, or for each row of each. The sequences have "
+            f"{rows[:6]} rows, and y has {lengths[:6]} labels."
+        )
+    return True
+
+
+def _by_sequence(rows: np.ndarray, sequences: list[Any]) -> list[np.ndarray]:
+    return np.split(rows, np.cumsum([len(item) for item in sequences])[:-1])

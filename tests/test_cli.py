@@ -1,20 +1,45 @@
 import io
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import jaxesn as jx
+from jaxesn import cli
+from jaxesn.cli.saved import save_for_table
+
 pytestmark = pytest.mark.slow
 TIME = 0.5 * np.arange(700)
 WAVES = pd.DataFrame({"t": TIME, "a": 3 + np.sin(0.4 * TIME), "b": np.cos(0.4 * TIME)})
 
 
-def jaxesn(line, folder):
+def jaxesn(line, folder, **options):
     command = [sys.executable, "-m", "jaxesn", *line.split()]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, which is far quicker. It gives standard output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli, "_start_jax", lambda: None)
+
+    def run(line):
+        cli.app(line.split(), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
+def saved(frame, **options):
+    """A linear model of a frame, as `jaxesn fit` would save it."""
+    table = jx.io.read_table(frame, **options)
+    save_for_table(Path("model.npz"), *jx.fit(jx.NVAR.of(2, taps=2, order=1), table), table)
 
 
 @pytest.fixture(scope="module")
@@ -61,17 +86,17 @@ def test_bad_input_gets_one_line_and_harms_nothing(folder, line, message):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_an_ensemble_gives_intervals(tmp_path):
+def test_an_ensemble_gives_intervals(here, tmp_path):
     noisy = WAVES + np.random.default_rng(0).normal(size=WAVES.shape) * [0, 0.05, 0.05]
     noisy[:500].to_csv(tmp_path / "data.csv", index=False)
-    jaxesn("fit data.csv --out model.npz --size 30 --trials 8 --members 3", tmp_path)
-    text = jaxesn("forecast model.npz --steps 200 --interval 0.8", tmp_path).stdout
+    here("fit data.csv --out model.npz --size 30 --trials 8 --members 3")
+    text = here("forecast model.npz --steps 200 --interval 0.8")
     forecast, truth = pd.read_csv(io.StringIO(text)), noisy["b"][500:].to_numpy()
     assert list(forecast) == ["t", "a", "b", "a_lower", "a_upper", "b_lower", "b_upper"]
     assert 0.6 < np.mean((forecast["b_lower"] < truth) & (truth < forecast["b_upper"])) < 0.97
 
 
-def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
+def test_known_inputs_come_from_a_file_at_the_right_times(here, tmp_path):
     control, level = np.random.default_rng(0).uniform(-1, 1, 700), [0.0]
     for u in control[:-1]:
         level.append(0.8 * level[-1] + np.sin(u))
@@ -81,9 +106,9 @@ def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
     frame[["date", "valve"]][550:].to_csv(tmp_path / "plan.csv", index=False)
     frame[["date", "valve"]][601:].to_csv(tmp_path / "late.csv", index=False)
     frame.assign(valve=frame["valve"][:610]).to_csv(tmp_path / "blank.csv", index=False)
-    jaxesn("fit data.csv --known Valve --out m.npz --size 30 --trials 8 --members 2", tmp_path)
-    result = jaxesn("forecast m.npz --steps 50 --known plan.csv --interval 0.9", tmp_path)
-    forecast = pd.read_csv(io.StringIO(result.stdout))
+    here("fit data.csv --known Valve --out m.npz --size 30 --trials 8 --members 2")
+    text = here("forecast m.npz --steps 50 --known plan.csv --interval 0.9")
+    forecast = pd.read_csv(io.StringIO(text))
     assert_allclose(forecast[["valve", "level"]], frame[["valve", "level"]][600:650], atol=0.05)
     for options, message in [
         ("--steps 50", "coming values of valve"),
@@ -91,13 +116,89 @@ def test_known_inputs_come_from_a_file_at_the_right_times(tmp_path):
         ("--steps 50 --known blank.csv", "no value of valve for step 11"),
         ("--steps 50 --known late.csv", "no row for 2025-08-23"),
     ]:
-        assert message in jaxesn(f"forecast m.npz {options}", tmp_path).stderr
+        with pytest.raises(jx.DataError, match=message):
+            here(f"forecast m.npz {options}")
 
 
-def test_the_report(folder, tmp_path):
-    result = jaxesn(f"report model.npz data.csv --out {tmp_path}", folder)
+def test_the_report_in_a_narrow_code_page_and_with_no_cache_folder_yet(folder, tmp_path):
+    WAVES[:500].rename(columns={"t": "τ"}).to_csv(tmp_path / "data.csv", index=False)
+    homes = {"HOME": tmp_path / "home", "XDG_CACHE_HOME": tmp_path / "home" / "cache"}
+    environment = os.environ | homes | {"PYTHONIOENCODING": "cp1252"}
+    line = f"report {folder / 'model.npz'} data.csv --out out"
+    result = jaxesn(line, tmp_path, env=environment, encoding="cp1252")
     assert "the series repeats" in result.stdout, result.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+    assert result.stdout.count("\\u") == result.stdout.count("\\u03c4") == 1
+    assert sorted(x.name for x in (tmp_path / "out").iterdir()) == ["report.html", "report.json"]
+    assert any((tmp_path / "home").rglob("jaxesn/*"))
+
+
+def test_data_at_another_step_or_in_another_unit_are_refused(here):
+    days = pd.date_range("2020-01-01", periods=700)
+    saved(WAVES.assign(t=days))
+    for times, step in [
+        (pd.date_range("1950", periods=700, freq="MS"), "1 month"),
+        (2 * TIME, "1"),
+    ]:
+        WAVES.assign(t=times).to_csv("later.csv", index=False)
+        with pytest.raises(jx.DataError, match=f"time step of {step}, and the model 1 day"):
+            here("forecast model.npz --steps 3 --from later.csv")
+    (1000 * WAVES).assign(t=days).to_csv("later.csv", index=False)
+    with pytest.raises(jx.DataError, match=r"'a' .* far outside the training range"):
+        here("report model.npz later.csv --out report")
+
+
+def test_newest_first_rows_for_a_model_with_its_own_dt(here):
+    saved(WAVES[:500], dt=3)
+    WAVES[:600][::-1].to_csv("later.csv", index=False)
+    forecast = pd.read_csv(io.StringIO(here("forecast model.npz --steps 9 --from later.csv")))
+    assert_allclose(forecast[["a", "b"]], WAVES[["a", "b"]][600:609], atol=1e-3)
+
+
+def test_the_data_are_not_overwritten_through_standard_input(here, monkeypatch):
+    WAVES.to_csv("a.csv")
+    with open("a.csv") as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        with pytest.raises(jx.DataError, match="would overwrite an input"):
+            here("fit - --out a.csv")
+    with pytest.raises(jx.DataError, match="cannot be written"):  # before the data are even read
+        here(f"fit missing.csv --out {'x' * 300}")
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"timeline": 3},
+        {"timeline": {"name": "t", "unit": "day", "last": "soon", "step": 1}},
+        {"timeline": {"name": "t", "unit": "number", "last": 0, "step": None}},
+        {"names": ["one"]},
+        {"names": 5},
+        {"series": [1]},
+    ],
+)
+def test_damaged_metadata_is_named(here, metadata):
+    fitted = jx.fit(jx.NVAR.of(2, taps=2, order=1), WAVES[["a", "b"]].to_numpy())
+    jx.save("model.npz", *fitted, metadata)
+    with pytest.raises(jx.ModelFileError, match="are damaged"):
+        here("forecast model.npz --steps 3")
+
+
+def test_the_flags_for_a_layout_and_a_forecast_for_each_series(here):
+    days, level = pd.date_range("2020-01-01", periods=350).strftime("%d%b%Y"), WAVES["a"].round(3)
+    frame = pd.DataFrame({"день": [*days, *days], "v": level, "k": np.repeat(["=x", "y"], 350)})
+    frame.loc[100, "v"] = 7.777
+    kept = frame[np.arange(700) % 350 < 340].to_csv(index=False, sep=";", decimal=",")
+    Path("data.csv").write_text(f"1;2;3\n{kept}", "cp1251")
+    layout = "--skip 1 --encoding cp1251 --decimal , --missing 7,777 --group k --time день"
+    printed = here(f"fit data.csv --out m.npz --size 30 --trials 8 {layout} --time-format %d%b%Y")
+    assert (
+        "2 series by column k, in all 680 samples of v; dt 1 day from column день; 1 m" in printed
+    )
+    forecast = pd.read_csv(io.StringIO(here("forecast m.npz --steps 10")))
+    assert forecast.iloc[[0, 10], :2].to_numpy().tolist() == [
+        ["'=x", "2020-12-06"],
+        ["y", "2020-12-06"],
+    ]
+    assert_allclose(forecast["v"], level[np.arange(700) % 350 >= 340], atol=0.02)
 
 
 def test_the_demo_forecasts_and_draws(tmp_path):

@@ -127,12 +127,13 @@ def test_a_level_that_the_dynamics_depend_on_is_not_taken_for_a_trend(monkeypatc
     assert isinstance(jx.autofit(lorenz[:1500], **SMALL).model.reservoir, jx.ESN)
 
 
-def test_dated_rows_out_of_step_are_refused_and_a_table_is_a_series(esn, lorenz):
+def test_dated_rows_are_put_in_step_and_a_table_is_a_series(esn, lorenz):
     frame = pd.DataFrame(lorenz[:900], pd.date_range("2024-01-01", periods=900, freq="h"))
-    for faulty in (frame[::-1], frame.drop(index=frame.index[5:8])):
-        with pytest.raises(jx.DataError, match="do not rise evenly"):
-            jx.fit(esn, faulty)
-    assert jx.fit(esn, jx.io.read_table(faulty))[0].fitting.gaps == 9
+    weights = jx.fit(esn, lorenz[:900])[0].readout.weights
+    assert np.array_equal(jx.fit(esn, frame[::-1])[0].readout.weights, weights)
+    holed = frame.drop(index=frame.index[5:8])
+    for series in (holed, jx.io.read_table(holed)):
+        assert jx.fit(esn, series)[0].fitting.gaps == 9
     with pytest.raises(jx.DataError, match="length 900 and the targets 899"):
         jx.fit(esn, frame, frame[0][1:])
 

@@ -88,3 +88,17 @@ def test_the_regressor_in_a_pipeline_and_a_grid_search_whatever_the_flag(lorenz)
     assert search.best_score_ > 0.9
     several = ESNRegressor(size=60).fit(np.split(X, [1000]), np.split(y, [1000]))
     assert several.score(np.split(X, [1700]), np.split(y, [1700])) > 0.9
+
+
+def test_several_recordings_with_a_label_for_each_row():
+    random = np.random.default_rng(0)
+    fast = [np.repeat(random.random(blocks) < 0.5, 50) for blocks in (8, 12, 10)]
+    X = [np.sin(np.cumsum(np.where(own, 0.9, 0.3)))[:, None] for own in fast]
+    y = [np.where(own, "fast", "slow") for own in fast]
+    classifier = ESNClassifier(size=50, squares=True).fit(X[:2], y[:2])
+    assert np.mean(classifier.predict(X[2]) == y[2]) > 0.9
+    assert [item.shape for item in classifier.predict_proba(X)] == [(400, 2), (600, 2), (500, 2)]
+    right = np.concatenate(classifier.predict(X)) == np.concatenate(y)
+    assert classifier.score(X, y) == right.mean() > 0.9
+    with pytest.raises(ValueError, match="for each row of each"):
+        classifier.fit(X[:2], y[1:])

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from . import allowance
 from .tracing import is_concrete, pick
 
 
@@ -96,9 +97,7 @@ def memory() -> float:
     """In bytes."""
     if not on_cpu():
         return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
-    import psutil
-
-    return psutil.virtual_memory().total
+    return allowance.memory()
 
 
 def sharing() -> list[Any]:

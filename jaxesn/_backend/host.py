@@ -1,4 +1,4 @@
-"""Work done in place on a CPU's buffers. Programs for other devices hold none of it."""
+"""Work done on the host from inside compiled code, mostly in place on a CPU's buffers."""
 
 import ctypes
 import math
@@ -47,6 +47,36 @@ def with_cpu_kernel(
 
     function.defjvp(lambda primals, tangents: jax.jvp(portable, primals, tangents))
     return function
+
+
+def call_host(function: Callable[[Any], np.ndarray], dtype: np.dtype, tree: Any) -> Array:
+    """One number that `function` finds from a tree of NumPy arrays, inside compiled code.
+
+    A callback may run in a thread that does not see `with jax.enable_x64()`, where JAX would round
+    what goes in and refuse what comes out. So numbers travel as 32-bit words.
+    """
+    leaves, structure = jax.tree.flatten(tree)
+    layouts = [(leaf.dtype, leaf.shape) for leaf in leaves]
+
+    def callback(*words: Any) -> np.ndarray:
+        pairs = zip(words, layouts, strict=True)
+        arrays = [np.array(own).ravel().view(kind).reshape(shape) for own, (kind, shape) in pairs]
+        return (
+            np.asarray(function(jax.tree.unflatten(structure, arrays)), dtype)
+            .reshape(1)
+            .view(np.uint32)
+        )
+
+    words = [jnp.ravel(leaf).view(jnp.uint32) for leaf in leaves]
+    result = jax.ShapeDtypeStruct((dtype.itemsize // 4,), jnp.uint32)
+    return jax.pure_callback(callback, result, *words, vmap_method="sequential").view(dtype)[0]
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it is Ctrl-C. One that lands in a callback comes out as an error of JAX's."""
+    if isinstance(error, jax.errors.JaxRuntimeError | ValueError):
+        return "KeyboardInterrupt" in str(error)
+    return isinstance(error, KeyboardInterrupt)
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype, filled: Integer[Array, ""]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from ..checks import as_count, as_setting
+from ..data.frames import Timing
 from ..data.series import as_series
 from ..errors import DataError
 from .scaling import Scaling
@@ -27,7 +28,7 @@ def correlation_dimension(
     from scipy.spatial import KDTree
 
     given = np.float32 if getattr(points, "dtype", None) == np.float32 else np.float64
-    cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False))
+    cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False, timing=Timing()))
     if cloud.shape[1] == 1:
         raise DataError("One channel fills a line. Embed it first, by systems.delay_coordinates.")
     # Points nearer than this differ only by rounding.

@@ -1,6 +1,5 @@
 """A trained model's driven phase, and how quickly a driven system forgets its start."""
 
-from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -15,6 +14,8 @@ from ..data.series import as_series
 from ..errors import DataError
 from ..models import Forecaster
 from ..models.forecaster import require_forecaster
+from ..models.model import as_observations
+from ..models.screening import require_familiar
 from ..reservoirs import Reservoir, drive
 from .exponents import Spectrum, growth_rates
 
@@ -56,10 +57,19 @@ def as_reservoir(network: Reservoir | Forecaster) -> Reservoir:
     return Listener(network) if isinstance(network, Forecaster) else network
 
 
+def familiar_series(model: Forecaster, series: Any) -> Any:
+    """One series, checked against all that the model knows of its training data."""
+    require_forecaster(model)
+    values, *others = as_observations(model, series, "series")
+    if others:
+        raise DataError(f"This needs one series, not {len(others) + 1}.")
+    require_familiar(model, [values], "series", strict=True)
+    return values
+
+
 def observations(model: Forecaster, series: Any) -> Any:
     """One checked series for this model, with its gaps bridged."""
-    require_forecaster(model)
-    values = as_series(series, channels=model.channels, dtype=model.dtype, names=model.names)
+    values = familiar_series(model, series)
     washout = model.fitting.washout
     if is_concrete(washout) and len(values) < (least := int(washout) + _LEAST_AFTER_WASHOUT):
         raise DataError(f"The series has {len(values)} samples, and this model needs {least}.")
@@ -70,11 +80,6 @@ def driven_states(model: Forecaster, series: Any) -> Float[np.ndarray, "states d
     """The model's states as it observes a series, from the end of the washout on."""
     states = drive(Listener(model), observations(model, series))[0]
     return np.asarray(states)[int(model.fitting.washout) :]
-
-
-def driven_by(model: Forecaster) -> Callable[[Array, Array | None], Array]:
-    """The closed loop's step from a joined state, given its scaled known inputs, if it has any."""
-    return lambda x, given: model.join(model.advance(model.split(x), given)[0])
 
 
 def conditional_exponents(

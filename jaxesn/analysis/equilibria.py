@@ -188,8 +188,8 @@ def _search(system: Map, guesses: Array) -> tuple[Newton, Array]:
         return lax.while_loop(changing, advance, (jnp.array(0), start, start))[1]
 
     def next_input(u: Array) -> Array:
-        held = model.inputs_among(model.scaling.encode(model.mean))
-        return model.advance(model.split(settled(u)), held)[1]
+        estimate = model.estimate(model.split(settled(u)))
+        return jnp.where(model.is_known, model.scaling.encode(model.mean), estimate)
 
     def lift(before: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
         state = lax.cond(item[1], lambda: settled(item[0]), lambda: before)

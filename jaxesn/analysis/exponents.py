@@ -1,5 +1,7 @@
 """Lyapunov exponents by the QR method."""
 
+import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,19 +14,23 @@ from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from .._backend import devices, linalg, rollouts
 from .._backend.threads import in_threads
-from .._backend.tracing import is_concrete
+from .._backend.tracing import array_module, is_concrete
 from ..checks import as_count
 from ..errors import DataError, NumericalError
 from ..maps import Map
+from .results import Result
 
 _BATCHES, _STUDENT = 10, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
 _RUNNING = 200
 _BLOCK = 8
+# Shares of the precision's digits, by which one step may part the strongest and weakest direction.
+_SAFE, _LOST = 0.4, 0.7
+_MOST_SUBDIVISIONS = 4
 
 Frame = tuple[Float[Array, " dim"], Float[Array, "k dim"]]
 
 
-class Spectrum(eqx.Module):
+class Spectrum(Result):
     """The leading Lyapunov exponents, per unit time.
 
     Attributes:
@@ -36,8 +42,8 @@ class Spectrum(eqx.Module):
 
     exponents: Float[Array, " k"]
     errors: Float[Array, " k"]
-    running: Float[Array, "times k"]
-    times: Float[Array, " times"]
+    running: Float[Array, "times k"] = eqx.field(repr=False)
+    times: Float[Array, " times"] = eqx.field(repr=False)
 
     @property
     def intervals(self) -> Float[Array, "*stack k 2"]:
@@ -106,7 +112,9 @@ def growth_rates(
     def single(loop: Frame, item: Any) -> tuple[Frame, Array]:
         x, tangents = push(loop, item)[0]
         basis, lengths = _orthonormalize(tangents)
-        return (x, basis), jnp.log(lengths)
+        # A direction that one step has crushed, as at a map's fold, starts afresh.
+        alive = (lengths > 0) & jnp.isfinite(lengths)
+        return (x, jnp.where(alive[:, None], basis, start[1])), jnp.log(lengths)
 
     def block(loop: Frame, items: Any) -> tuple[Frame, Array]:
         x, tangents = rollouts.scan(push, loop, items, _BLOCK)[0]
@@ -173,8 +181,34 @@ def along_orbit(
     lining_up = min(steps // 10, 2000)
     discard = lining_up if discard is None else as_count(discard, "discard", 0)
     with devices.for_stepping((system, point), len(point)):
-        spectrum = _in_pieces(system, point, k, steps, discard, lining_up)
-    return require_bounded(spectrum)
+        spectrum = require_bounded(_in_pieces(system, point, k, steps, discard, lining_up))
+        parts, digits = 1, -np.log(np.finfo(point.dtype).eps)
+        if (finer := system.subdivided(parts)) is None:
+            return spectrum
+        if not is_concrete(spectrum):  # the steps cannot be chosen again, so what they lose is NaN
+            lost = _separation(spectrum, system) > _LOST * digits
+            return dataclasses.replace(
+                spectrum, exponents=jnp.where(lost, jnp.nan, spectrum.exponents)
+            )
+        # A step that parts the directions by many digits rounds the weakest away.
+        for _ in range(_MOST_SUBDIVISIONS):
+            widest = min(float(_separation(spectrum, finer).max()), digits)
+            if widest <= _SAFE * digits:
+                return spectrum
+            parts *= math.ceil(2 * widest / (_SAFE * digits))
+            finer = system.subdivided(parts) or finer
+            counts = (parts * count for count in (steps, discard, lining_up))
+            spectrum = require_bounded(_in_pieces(finer, point, k, *counts))
+    raise NumericalError(
+        f"Exponent {k} is too negative to resolve. Use a shorter dt, or a lower k."
+    )
+
+
+def _separation(spectrum: Spectrum, system: Any) -> Any:
+    """The logarithm of how far each direction falls behind in one step."""
+    xp = array_module(spectrum, system)
+    exponents = xp.asarray(spectrum.exponents)
+    return (xp.maximum(exponents[0], 0) - exponents) * xp.asarray(system.dt)
 
 
 def exponents_wanted(k: int | None, dimension: int) -> int:

@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, Float, Int
 from .._backend import linalg
 from .._backend.tracing import array_module
 from ..checks import as_count
+from ..data.frames import Timing
 from ..data.series import as_series
 from ..errors import DataError
 
@@ -104,7 +105,7 @@ def homology(
 
     if dimension not in _LANDMARKS:
         raise DataError(f"dimension must be 0, 1 or 2, not {dimension!r}.")
-    cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False))
+    cloud = np.asarray(as_series(points, "points", dtype=np.float64, gaps=False, timing=Timing()))
     usual, most = _LANDMARKS[dimension]
     count = min(usual, max(len(cloud) // 3, 1)) if count is None else as_count(count, "count")
     if count > most:

@@ -13,7 +13,7 @@ from ..data.series import Series
 from ..errors import DataError
 from ..maps import Map
 from ..models import Forecaster
-from .driven import driven_by, observations
+from .driven import observations
 from .exponents import Spectrum, along_orbit, exponents_wanted, growth_rates, require_bounded
 from .trust import ModelSpectrum
 
@@ -47,6 +47,9 @@ def lyapunov(
     series: Series | None = None,
 ) -> Spectrum:
     """The largest Lyapunov exponents of a system or a model, by the QR method.
+
+    A flow whose step is too long to resolve them all is run again in shorter steps, for the same
+    time. Under a transformation those exponents are NaN instead.
 
     Args:
         system: Any `Map`: equations, or a trained forecaster.
@@ -103,4 +106,4 @@ def _with_inputs(
 @jax.jit(static_argnums=(3, 4))
 def _driven(model: Forecaster, x0: Array, values: Array, k: int, discard: int) -> Spectrum:
     inputs = model.inputs_among(model.scaling.encode(values))
-    return Spectrum.of(growth_rates(driven_by(model), x0, inputs, k)[discard:], model.dt)
+    return Spectrum.of(growth_rates(model.step_with, x0, inputs, k)[discard:], model.dt)

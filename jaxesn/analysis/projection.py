@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from ..checks import as_count
+from ..data.frames import Timing
 from ..data.series import as_series
 from ..errors import DataError
 
@@ -24,7 +25,7 @@ class Projection:
 
 def principal_components(points: Float[ArrayLike, "points dim"], k: int = 3) -> Projection:
     """The `k` directions in which the points vary most."""
-    cloud = np.asarray(as_series(points, "points", gaps=False), np.float64)
+    cloud = np.asarray(as_series(points, "points", gaps=False, timing=Timing()), np.float64)
     if as_count(k, "k") > min(cloud.shape):
         raise DataError(f"Points of shape {cloud.shape} have no {k} principal components.")
     mean = cloud.mean(axis=0)

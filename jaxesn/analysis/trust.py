@@ -19,7 +19,7 @@ from ..checks import as_count
 from ..errors import NumericalError
 from ..models import Forecaster, refit
 from ..models.forecasting import closed_loop
-from .driven import Listener, conditional_exponents, driven_by, observations
+from .driven import Listener, conditional_exponents, observations
 from .exponents import Spectrum, growth_rates
 
 _LONGEST = 20_000
@@ -62,8 +62,8 @@ def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
 def _along(model: Forecaster, series: Array, k: int, washout: int) -> Spectrum:
     def guided(x: Array, u: Array) -> Array:
         """The data's own value, with the slope of the prediction; a known input has none."""
-        guess = model.output(model.split(x))
-        return driven_by(model)(
+        guess = model.estimate(model.split(x))
+        return model.step_with(
             x, u + jnp.where(model.is_known, 0, guess - lax.stop_gradient(guess))
         )
 

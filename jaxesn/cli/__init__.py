@@ -1,6 +1,8 @@
 """The `jaxesn` command. JAX is imported only once a command runs, so that help is quick."""
 
+import contextlib
 import gc
+import io
 import os
 import sys
 import warnings
@@ -23,6 +25,24 @@ Data = Annotated[
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file written by `jaxesn fit`.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a spreadsheet to read.")]
+Time = Annotated[
+    str | None, Option(metavar="A,B", help="The time column, or those that make up the time.")
+]
+TimeFormat = Annotated[
+    str | None, Option(metavar="FORMAT", help="That of the dates, such as %d/%m/%Y.")
+]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="More numbers or words that stand for a missing value."),
+]
+Group = Annotated[
+    str | None, Option(metavar="NAME", help="The column that tells several series apart.")
+]
+Skip = Annotated[int, Option(min=0, metavar="N", help="Lines to leave out at the top.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="That of a text file, such as cp1251.")
+]
 Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 192]")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")]
 
@@ -63,7 +83,17 @@ def fit(
     members: Annotated[
         int, Option(min=1, max=1000, help="Networks in an ensemble, which can give intervals.")
     ] = 1,
+    keep_outliers: Annotated[
+        bool, Option("--keep-outliers", help="Fit codes such as -999, and wild samples, as data.")
+    ] = False,
     sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Tune a network on DATA and save it."""
     _start_jax()
@@ -71,9 +101,9 @@ def fit(
 
     names = None if columns is None else columns.split(",")
     inputs = [] if known is None else known.split(",")
-    commands.fit(
-        data, out, names, inputs, dt, sheet, seed, members, size=size, trials=trials, aim=aim
-    )
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    search = {"size": size, "trials": trials, "aim": aim}
+    commands.fit(data, out, names, inputs, dt, layout, keep_outliers, seed, members, **search)
 
 
 @app.command()
@@ -96,12 +126,20 @@ def forecast(
         Option(metavar="LEVEL", help="Add an ensemble's intervals at this level, such as 0.9."),
     ] = None,
     sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Forecast with a saved model, as CSV."""
     _start_jax()
     from . import commands
 
-    commands.forecast(model, steps, recent, known, sheet, out, interval)
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    commands.forecast(model, steps, recent, known, layout, out, interval)
 
 
 @app.command()
@@ -110,12 +148,46 @@ def report(
     data: Data,
     out: Annotated[Path, Option(metavar="DIR", help="Folder for report.html and report.json.")],
     sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Check against DATA whether a model has learned the dynamics."""
     _start_jax()
     from . import commands
 
-    commands.report(model, data, sheet, out)
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    commands.report(model, data, layout, out)
+
+
+def _layout(
+    sheet: str | None,
+    time: str | None,
+    time_format: str | None,
+    missing: list[str] | None,
+    group: str | None,
+    skip: int,
+    decimal: str | None,
+    encoding: str | None,
+) -> dict[str, Any]:
+    """The options of `read_table` that say how a file is laid out."""
+    codes = missing or []
+    if decimal != ",":  # where it is, a code may hold a comma, and the option is repeated instead
+        codes = [code for listed in codes for code in listed.split(",")]
+    return {
+        "sheet": sheet,
+        "time": None if time is None else time.split(","),
+        "time_format": time_format,
+        "missing": codes,
+        "group": group,
+        "skip": skip,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
 
 
 def _start_jax() -> None:
@@ -131,8 +203,12 @@ def _start_jax() -> None:
     jax.config.update("jax_enable_x64", True)
     if not has_float64():
         jax.config.update("jax_default_device", "cpu")
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
     cache = platformdirs.user_cache_path("jaxesn")
-    if jax.config.values["jax_compilation_cache_dir"] is None and os.access(cache.parent, os.W_OK):
+    with contextlib.suppress(OSError):  # without a cache, a command only takes longer
+        cache.mkdir(parents=True, exist_ok=True)
+    if os.access(cache, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -148,6 +224,8 @@ def _show_warning(message: object, *_where: Any, **_more: Any) -> None:
 def main() -> None:
     """Run a command. Bad input ends it with one line on standard error."""
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has a narrow code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(prog_name="jaxesn", args=sys.argv[1:] or ["--help"], standalone_mode=False))
     except typer.Abort:

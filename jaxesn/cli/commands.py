@@ -1,10 +1,12 @@
 """What `jaxesn fit`, `forecast` and `report` do."""
 
+import contextlib
 import dataclasses
 import io
-import math
 import os
 import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,14 @@ import jax
 import numpy as np
 
 from .. import models
-from ..atomic import replacing
+from ..atomic import replacing, require_writable
 from ..checks import as_setting
-from ..errors import DataError
-from ..io import Table, Timeline, load, load_metadata, read_table, save, write_table
+from ..errors import BadSampleWarning, DataError
+from ..io import Table, Tables, read_table, write_table
 from ..models import Ensemble
-from ..models.forecaster import Forecaster, require_forecaster
+from ..models.forecaster import Forecaster
 from ..search import autofit, ensemble
+from .saved import Layout, Origin, Saved, save_for_table
 
 
 def fit(
@@ -27,7 +30,8 @@ def fit(
     columns: list[str] | None,
     known: list[str],
     dt: float | None,
-    sheet: str | None,
+    layout: Layout,
+    keep_outliers: bool,
     seed: int,
     members: int,
     **search: Any,
@@ -35,19 +39,24 @@ def fit(
     if dt is not None:
         as_setting(dt, "--dt", float, above=True)
     check_output(out, data)
-    table = read_table(data, columns, dt, sheet=sheet)
+    with warnings.catch_warnings(action="ignore", category=BadSampleWarning):  # it is printed next
+        table = read_table(data, columns, dt, keep_outliers=keep_outliers, **layout)
     print(table, flush=True)
     key, inputs = jax.random.key(seed), [_channel(name, table) for name in known]
-    found = autofit(table, dt=table.timeline.step, known=inputs, key=key, **search)
-    fitted: tuple = found.model, found.state
-    if members > 1:
-        fitted = ensemble(found.model, table, members, key=key)
-    save_for_table(out, *fitted, table=table)
+    found = autofit(table, known=inputs, key=key, keep_outliers=True, **search)  # none is left
+    model, state = (
+        ensemble(found.model, table, members, key=key)
+        if members > 1
+        else (found.model, found.state)
+    )
+    if isinstance(table, Tables):
+        state = _synchronize(model, table.values)
+    save_for_table(out, model, state, table, layout["missing"])
     unit = "" if table.timeline.unit == "number" else f"\nA time unit is one {table.timeline.unit}."
     print(f"{found}{unit}\nSaved {out}")
 
 
-def _channel(name: str, table: Table) -> int:
+def _channel(name: str, table: Table | Tables) -> int:
     """The index of the channel with this name, in any case."""
     for names in (table.names, [own.casefold() for own in table.names]):
         for wanted in (name.strip(), name.strip().casefold()):
@@ -56,13 +65,10 @@ def _channel(name: str, table: Table) -> int:
     raise DataError(f"--known {name} is none of the channels, which are {', '.join(table.names)}.")
 
 
-def save_for_table(out: Path, model: Forecaster | Ensemble, state: Any, *, table: Table) -> None:
-    metadata = {
-        "names": table.names,
-        "timeline": dataclasses.asdict(table.timeline),
-        "timed": table.time_column is not None,
-    }
-    save(out, model, state, metadata)
+def _synchronize(model: Forecaster | Ensemble, values: Any) -> Any:
+    if isinstance(model, Ensemble):
+        return model.synchronize(values)
+    return models.synchronize(model, values)
 
 
 def forecast(
@@ -70,80 +76,85 @@ def forecast(
     steps: int,
     recent: str | None,
     known: str | None,
-    sheet: str | None,
+    layout: Layout,
     out: Path | None,
     level: float | None,
 ) -> None:
     if out is not None:
         check_output(out, path, recent, known)
-    (saved, state), metadata = load(path), load_metadata(path)
-    model, several = _leader(saved), isinstance(saved, Ensemble)
-    if level is not None and not several:
+    saved = Saved.open(path)
+    if level is not None and not isinstance(saved.whole, Ensemble):
         raise DataError(
             f"Intervals need an ensemble, and {path} is one network. Fit with --members 10."
         )
-    names = _names(model, metadata) or [str(k + 1) for k in range(model.channels)]
-    timeline = Timeline("time", "number", 0.0, float(model.dt))
-    timed = metadata.get("timed", False)
-    if "timeline" in metadata:
-        timeline = Timeline(**metadata["timeline"])
+    names = saved.names or [str(k + 1) for k in range(saved.leader.channels)]
+    origins = saved.origins
     if recent is not None:
-        table = read_for_model(recent, sheet, model, metadata)
-        print(table, file=sys.stderr)
-        timeline, timed = table.timeline, table.time_column is not None
-        state = (
-            saved.synchronize(table.values) if several else models.synchronize(model, table.values)
-        )
-    if state.ndim != 1 + several:
+        data = saved.read(recent, layout)
+        print(data, file=sys.stderr)
+        origins = [
+            Origin(_synchronize(saved.whole, x.values), x.timeline, bool(x.time_column), x.group)
+            for x in data.series
+        ]
+    if not origins:
         raise DataError(f"{path} holds several states. Give the data to go on from with --from.")
-    inputs = _coming_inputs(known, sheet, model, names, timeline if timed else None, steps)
-    if several:
-        band = saved.forecast(state, steps, 0.9 if level is None else level, known=inputs)[0]
-        values = np.asarray(band.values)
-        if level is not None:
-            values = np.c_[values, np.stack([band.lower, band.upper], axis=-1).reshape(steps, -1)]
-            names = [*names, *(f"{name}_{end}" for name in names for end in ("lower", "upper"))]
-    else:
-        values = np.asarray(models.forecast(model, state, steps, known=inputs)[0])
+    wanted = [names[index] for index in saved.leader.known]
+    if known is None and wanted:
+        raise DataError(f"Give the coming values of {', '.join(wanted)} with --known DATA.")
+    if known is not None and not wanted:
+        raise DataError("This model has no known inputs. Name them with fit --known.")
+    plans = None if known is None else saved.read(known, layout, wanted)
+
+    forecasts = []
+    for origin in origins:
+        inputs = None
+        if plans is not None:
+            coming = _coming_inputs(plans, str(known), origin, steps)
+            inputs = dict(zip(saved.leader.known, coming.T, strict=True))
+        forecasts.append(_values(saved.whole, origin.state, steps, inputs, level))
+    if level is not None:
+        names = [*names, *(f"{name}_{end}" for name in names for end in ("lower", "upper"))]
+    with _text_file(out) as file:
+        for index, (origin, values) in enumerate(zip(origins, forecasts, strict=True)):
+            write_table(file, values, names, origin.timeline, origin.group, header=index == 0)
+
+
+def _values(
+    model: Forecaster | Ensemble, state: Any, steps: int, inputs: Any, level: float | None
+) -> np.ndarray:
+    """The forecast of each channel, followed by the ends of its interval if a level is given."""
+    if not isinstance(model, Ensemble):
+        return np.asarray(models.forecast(model, state, steps, known=inputs)[0])
+    band = model.forecast(state, steps, 0.9 if level is None else level, known=inputs)[0]
+    if level is None:
+        return np.asarray(band.values)
+    return np.c_[band.values, np.stack([band.lower, band.upper], axis=-1).reshape(steps, -1)]
+
+
+@contextlib.contextmanager
+def _text_file(out: Path | None) -> Iterator[Any]:
     if out is None:
-        write_table(sys.stdout, values, names, timeline)
+        yield sys.stdout
         return
     with replacing(out) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-        write_table(text, values, names, timeline)
+        yield text
         text.detach()
 
 
-def _names(model: Forecaster, metadata: dict) -> list[str]:
-    """The model's own; or those kept beside it, which may be mere column numbers."""
-    return list(model.names or metadata.get("names") or ())
-
-
-def _coming_inputs(
-    data: str | None,
-    sheet: str | None,
-    model: Forecaster,
-    names: list[str],
-    before: Timeline | None,
-    steps: int,
-) -> dict[int, np.ndarray] | None:
-    """The values of the model's known channels: those dated just after `before`, if both have
-    times, and else the first rows of the file."""
-    wanted = [names[index] for index in model.known]
-    if data is None and wanted:
-        raise DataError(f"Give the coming values of {', '.join(wanted)} with --known DATA.")
-    if data is None:
-        return None
-    if not wanted:
-        raise DataError("This model has no known inputs. Name them with fit --known.")
-    dt = float(model.dt)
-    table = read_table(data, wanted, dt if before is None else None, sheet=sheet, by_place=True)
+def _coming_inputs(plans: Table | Tables, data: str, origin: Origin, steps: int) -> np.ndarray:
+    """The values of the known channels: those dated just after the origin, if both have times, and
+    else the first rows. A file of several series must have one with the origin's label."""
+    label = origin.group and origin.group[1]
+    own = [table for table in plans.series if table.group is None or table.group[1] == label]
+    if not own:
+        raise DataError(f"{data} holds several series, and none for {label or 'this forecast'}.")
+    (table,), before = own, origin.timeline
     coming = table.values
-    if before is not None and table.time_column is not None:
-        own = table.timeline
-        if own.unit != before.unit or not math.isclose(own.step, dt, rel_tol=0.01):
-            raise DataError(f"{data} has other time steps than the model's, which are {dt:g}.")
-        ahead = own.steps_after(before)
+    if origin.timed and table.time_column is not None:
+        if (table.timeline.unit == "number") != (before.unit == "number"):
+            raise DataError(f"Only one of {data} and the data before it has dates.")
+        ahead = dataclasses.replace(before, last=table.timeline.last).steps_after(before)
         if round(ahead) > len(coming) or abs(ahead - round(ahead)) > 0.1:
             raise DataError(f"{data} has no row for {before.following(1)[0]}, the first step.")
         coming = coming[len(coming) - max(round(ahead), 0) :]
@@ -151,53 +162,42 @@ def _coming_inputs(
         raise DataError(f"{data} has inputs for {len(coming)} steps, and --steps is {steps}.")
     if np.isnan(coming[:steps]).any():
         step, place = np.argwhere(np.isnan(coming))[0]
-        raise DataError(f"{data} has no value of {wanted[place]} for step {step + 1}.")
-    return {index: coming[:steps, place] for place, index in enumerate(model.known)}
+        raise DataError(f"{data} has no value of {table.names[place]} for step {step + 1}.")
+    return coming[:steps]
 
 
-def _leader(saved: Forecaster | Ensemble) -> Forecaster:
-    model = saved.members[0] if isinstance(saved, Ensemble) else saved
-    require_forecaster(model)
-    return model
-
-
-def report(path: Path, data: str, sheet: str | None, out: Path) -> None:
+def report(path: Path, data: str, layout: Layout, out: Path) -> None:
     from ..report import write_report
     from ..verification import verify
 
-    check_output(out / "report.html", path, data)
-    model = _leader(load(path)[0])
-    table = read_for_model(data, sheet, model, load_metadata(path))
-    print(table, flush=True)
-    verification = verify(model, table.values)
+    for name in ("report.html", "report.json"):
+        check_output(out / name, path, data)
+    saved = Saved.open(path)
+    found = saved.read(data, layout)
+    table = max(found.series, key=lambda own: len(own.values))
+    print(found, flush=True)
+    if table.group is not None:
+        print(f"The report is on the longest series, {' '.join(table.group)}.", flush=True)
+    verification = verify(saved.leader, table.values)
     print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
-
-
-def read_for_model(data: str, sheet: str | None, model: Forecaster, metadata: dict) -> Table:
-    """The model's own channels from a file, refused unless they are sampled as it expects."""
-    names, dt = _names(model, metadata) or None, float(model.dt)
-    timed = metadata.get("timed", True)
-    table = read_table(data, names, None if timed else dt, sheet=sheet, by_place=True)
-    if table.time_column is None:
-        table = dataclasses.replace(table, timeline=Timeline.counting(len(table.values), dt))
-    if len(table.names) != model.channels:
-        raise DataError(f"{data} has {len(table.names)} channels, and the model {model.channels}.")
-    if len(table.values) < (washout := int(model.fitting.washout)):
-        raise DataError(f"{data} has {len(table.values)} rows, and the model needs {washout}.")
-    if not math.isclose(table.timeline.step, dt, rel_tol=0.01):
-        raise DataError(
-            f"{data} has a time step of {table.timeline.step:g}, and the model {dt:g}. "
-            "Resample the data, or fit the model with that dt."
-        )
-    return table
 
 
 def check_output(out: Path, *inputs: Path | str | None) -> None:
     """Refuse now, rather than after the work, a file that cannot or must not be written."""
+    try:
+        require_writable(out)
+    except OSError as error:
+        raise DataError(f"--out {out} cannot be written: {error.strerror}.") from None
     if out.is_dir():
         raise DataError(f"--out {out} is a folder. Name a file.")
-    if out.exists() and any(x and os.path.exists(x) and out.samefile(x) for x in inputs):
+    if out.is_file() and any(_is_same_file(out, source) for source in inputs if source):
         raise DataError(f"--out {out} would overwrite an input. Name another file.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(out if out.exists() else folder, os.W_OK):
-        raise DataError(f"--out {out} cannot be written.")
+
+
+def _is_same_file(out: Path, source: Path | str) -> bool:
+    try:
+        return os.path.samestat(
+            out.stat(), os.stat(sys.stdin.fileno() if source == "-" else source)
+        )
+    except OSError:  # a missing input is named when it is read
+        return False

@@ -14,7 +14,8 @@ from ..maps import orbit
 from ..models import forecast, synchronize
 from ..search import autofit
 from ..verification import verify
-from .commands import check_output, save_for_table
+from .commands import check_output
+from .saved import save_for_table
 
 _DT, _EXPONENT = 0.01, 0.9056
 _TRAINING, _SEEN, _AHEAD, _STARTS = 10_000, 500, 2_500, 21
@@ -41,7 +42,7 @@ def run(out: Path, trials: int | None, seed: int) -> None:
     lyapunov_times = times[typical] * _EXPONENT
     print(f"Valid time: {lyapunov_times:.1f} Lyapunov times (median of {_STARTS} unseen starts)")
 
-    save_for_table(out / "model.npz", model, found.state, table=table)
+    save_for_table(out / "model.npz", model, found.state, table)
     print("Verifying the model against the equations.", flush=True)
     verification = verify(model, x[:_TRAINING], system=systems.lorenz(_DT))
 

@@ -14,12 +14,14 @@ class Statistics(eqx.Module):
 
     Attributes:
         mean, spread: Of each channel of the inputs, and after them of any targets.
+        extent: The least and the greatest input of each channel.
         wait: The rows to leave out after a gap.
         samples, gaps: How many rows there are, and how many values are missing.
     """
 
     mean: Float[Array, " columns"]
     spread: Float[Array, " columns"]
+    extent: Float[Array, "2 channels"]
     wait: Int[Array, ""]
     samples: Int[Array, ""]
     gaps: Int[Array, ""]
@@ -72,7 +74,9 @@ class Block(eqx.Module):
             return self.given_statistics
         counts, mean, spread, rows_by_age = self.moments()
         gaps = jnp.sum(self.length - counts, dtype=jnp.int32)
-        return Statistics(mean, spread, wait_after_gaps(rows_by_age), self.length, gaps)
+        inputs = jax.lax.stop_gradient(self.inputs)
+        extent = jnp.stack([jnp.nanmin(inputs, axis=0), jnp.nanmax(inputs, axis=0)])
+        return Statistics(mean, spread, extent, wait_after_gaps(rows_by_age), self.length, gaps)
 
     def moments(self) -> tuple[Array, Array, Array, Array]:
         """Each column's count of values, mean and spread; and the rows to fit, counted by their

@@ -15,8 +15,11 @@ from ..checks import as_count, as_setting
 from ..errors import DataError
 from .block import Block
 from .channels import Names, as_channels, names_of
+from .frames import sampling_of
 from .gaps import may_have_gaps
+from .outliers import Screening, screen
 from .series import Series, as_series_list, as_targets
+from .timeline import Sampling
 
 LONGEST_WASHOUT = 200  # by default; by then a usual reservoir has forgotten its start
 
@@ -32,6 +35,7 @@ class Dataset:
         dt: The time between samples.
         names, target_names: Of the columns, if they had any.
         known: The channels whose coming values a forecast is given.
+        sampling: The unit and step of their times, if they had any.
     """
 
     series: list[Any]
@@ -41,6 +45,7 @@ class Dataset:
     names: Names = None
     target_names: Names = None
     known: tuple[int, ...] = ()
+    sampling: Sampling | None = None
 
     @classmethod
     def of(
@@ -49,7 +54,7 @@ class Dataset:
         targets: Series | None = None,
         *,
         washout: Any = None,
-        dt: ArrayLike = 1.0,
+        dt: ArrayLike | None = None,
         known: Iterable[int | str] = (),
         channels: int | None = None,
         dtype: DTypeLike | None = None,
@@ -61,7 +66,7 @@ class Dataset:
             series: `(time, channels)`, or a list of such series of any lengths.
             targets: `(time, outputs)`, or a list of such.
             washout: By default a fifth of the shortest series, and at most 200.
-            dt: The time between samples.
+            dt: The time between samples; by default that of their own times, or else one.
             known: Channels, by name or index, whose coming values a forecast is given.
             channels: How many there must be.
             dtype: The precision; by default as JAX's flag says.
@@ -71,11 +76,15 @@ class Dataset:
             DataError: If a series or a setting cannot be used.
         """
         names = names or names_of(series)
-        items = as_series_list(series, channels=channels, dtype=dtype, names=names)
+        sampling, own_step = sampling_of(series)
+        dt = own_step if dt is None else dt
+        items = as_series_list(
+            series, channels=channels, dtype=dtype, names=names, sampling=sampling
+        )
         items = [array_module(item).asarray(item) for item in items]
         wanted, target_names = None, names_of(targets)
         if targets is not None:
-            wanted = as_targets(targets, items, target_names)
+            wanted = as_targets(targets, items, target_names, series)
             wanted = [array_module(item).asarray(item) for item in wanted]
         if washout is None:
             washout = min(LONGEST_WASHOUT, min(map(len, items)) // 5)
@@ -87,7 +96,7 @@ class Dataset:
             raise DataError("known is for a forecaster, and cannot go with targets.")
         if len(indices) == items[0].shape[1]:
             raise DataError("Every channel is known in advance, so there is nothing to forecast.")
-        return cls(items, wanted, washout, step, names, target_names, indices)
+        return cls(items, wanted, washout, step, names, target_names, indices, sampling)
 
     @property
     def channels(self) -> int:
@@ -121,6 +130,22 @@ class Dataset:
 
         targets = None if self.targets is None else stretches(self.targets)
         return dataclasses.replace(self, series=stretches(self.series), targets=targets)
+
+    def screened(self) -> tuple["Dataset", Screening]:
+        """The data with gaps for their missing-value codes and wild samples, and a list of those.
+        In that list any targets are the channels after the inputs."""
+        if self.targets is None:
+            series, found = screen(self.series, self.names)
+            return dataclasses.replace(self, series=series), found
+        names = (
+            *(self.names or (f"channel {k}" for k in range(self.channels))),
+            *(self.target_names or (f"target {k}" for k in range(self.targets[0].shape[1]))),
+        )
+        pairs = zip(self.series, self.targets, strict=True)
+        tables, found = screen([np.hstack(pair) for pair in pairs], names)
+        inputs = [table[:, : self.channels] for table in tables]
+        targets = [table[:, self.channels :] for table in tables]
+        return dataclasses.replace(self, series=inputs, targets=targets), found
 
     def block(self, size: int | None = None) -> Block:
         """All the data as one block.

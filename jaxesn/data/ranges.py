@@ -1,13 +1,111 @@
-"""Ranges round the data: the one that a forecast may be held to, and the one it must not leave."""
+"""Ranges round the data: those that a model's outputs are held to."""
 
+from typing import NamedTuple
+
+import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from .._backend.tracing import array_module, staged
+from ..checks import require_shape
+from .gaps import bridged
+from .statistics import fifths, trending, wandering
 
 LIMIT_ROOM = 0.05
-"""The share of the data's range by which a model's limits lie outside it, at either end."""
+"""The share of the data's range by which tight limits lie outside it, at either end."""
 
 ESCAPE_ROOM = 0.5
-"""The same for the range beyond which a free run has left the attractor."""
+"""The same for wide limits. A free run that gets so far has left the attractor."""
+
+_NEAR_ZERO = 0.1  # of the range
+_TREND_ROOM = 2.0  # ranges, for the targets of a filter, which has no past output to go by
+_PACE_MARGIN = 2.0  # times the fastest trend in the data
+_SWING_MARGIN = 1.5  # times the largest swing round that trend
+
+
+class Corridor(eqx.Module):
+    """Limits that move with the level of the data, for series that drift.
+
+    The model's state holds an *anchor*: the last observed sample. In a forecast the anchor follows
+    the predictions, but no faster than `pace`. So a trend goes on, and a runaway does not.
+
+    Attributes:
+        middle, slack: The corridor is centred on the middle of the data while the anchor is within
+            `slack` of it, and is dragged along beyond that. A trend has no slack.
+        width: From the centre to either side.
+        pace: The most that the anchor moves in one step of a forecast.
+    """
+
+    middle: Float[Array, " channels"]
+    slack: Float[Array, " channels"]
+    width: Float[Array, " channels"]
+    pace: Float[Array, " channels"]
+
+    def __check_init__(self) -> None:
+        for part in (self.slack, self.width, self.pace):
+            require_shape(part, "A part of the corridor", self.middle.shape)
+
+    @classmethod
+    def of(cls, series: list[np.ndarray]) -> "Corridor":
+        """One that all the series keep to, with room to spare."""
+        low, high = extent(series).astype(float)
+        trend, longest = trending(series), max(series, key=len)
+        rates = np.ma.diff([part.mean(axis=0) for part in fifths(longest)], axis=0)
+        fastest = np.ma.filled(abs(rates).max(axis=0), 0) / (len(longest) / (len(rates) + 1))
+        pace = _PACE_MARGIN * fastest * trend
+        swing = np.max([_largest_swing(bridged(item), pace) for item in series], axis=0)
+        slack = np.where(trend, 0, (high - low) / 2)
+        width = np.where(trend, _SWING_MARGIN * (swing + pace), slack + ESCAPE_ROOM * (high - low))
+        parts = ((low + high) / 2, slack, width, pace)
+        return cls(*(staged(part.astype(longest.dtype)) for part in parts))
+
+    def sides(self, anchor: Float[Array, " channels"]) -> Float[Array, "2 channels"]:
+        """The lowest and highest output, in the data's units as the anchor is."""
+        center = anchor - jnp.clip(anchor - self.middle, -self.slack, self.slack)
+        return jnp.stack([center - self.width, center + self.width])
+
+
+def _largest_swing(values: np.ndarray, pace: np.ndarray) -> np.ndarray:
+    """By how much the series ever outruns something that moves at this pace, up or down."""
+    head_start = pace * np.arange(len(values))[:, None]
+    leads = (sign * values - head_start for sign in (1, -1))
+    return np.max([(lead - np.minimum.accumulate(lead)).max(axis=0) for lead in leads], axis=0)
+
+
+class Guard(NamedTuple):
+    """All that holds a model's outputs in range: its `limits` and its `corridor`."""
+
+    limits: Float[Array, "2 outputs"] | None = None
+    corridor: Corridor | None = None
+
+    @classmethod
+    def of(cls, series: list[np.ndarray], stationary: bool) -> "Guard":
+        """The loosest that makes sense for forecasts of these series: wide limits if their level
+        stays put, and else a corridor. Either has a floor of zero where the data have one."""
+        if stationary and not wandering(series).any():
+            return cls(limits_round(series, ESCAPE_ROOM))
+        return cls(floor_of(series), Corridor.of(series))
+
+    @classmethod
+    def of_targets(cls, targets: list[np.ndarray]) -> "Guard":
+        """The same for the outputs of a filter."""
+        return cls(limits_round(targets, np.where(trending(targets), _TREND_ROOM, ESCAPE_ROOM)))
+
+
+def extent(series: list[np.ndarray]) -> Float[np.ndarray, "2 channels"]:
+    """The least and the greatest value of each channel, gaps aside."""
+    values = np.concatenate(series)
+    return np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
+def widened(
+    span: Float[Array, "2 channels"], room: float | np.ndarray
+) -> Float[Array, "2 channels"]:
+    """A range that reaches so many of its own lengths further at either end."""
+    low, high = span
+    wider = array_module(span).stack([low - room * (high - low), high + room * (high - low)])
+    return wider.astype(span.dtype)
 
 
 def narrowed(
@@ -16,3 +114,35 @@ def narrowed(
     """From a range that was widened by `ESCAPE_ROOM`, the one that is widened by `LIMIT_ROOM`."""
     inward = (ESCAPE_ROOM - LIMIT_ROOM) / (1 + 2 * ESCAPE_ROOM) * (high - low)
     return jnp.stack([low + inward, high - inward])
+
+
+def limits_round(series: list[np.ndarray], room: float | np.ndarray) -> Float[Array, "2 channels"]:
+    """The data's range widened by `room`, but not below zero for a channel that cannot be."""
+    low, high = np.asarray(widened(staged(extent(series)), room))
+    return staged(np.stack([np.where(never_negative(series), np.maximum(low, 0), low), high]))
+
+
+def floor_of(series: list[np.ndarray]) -> Float[Array, "2 channels"] | None:
+    """Limits that only keep from below zero the channels that cannot be; None if there are none."""
+    floored, dtype = never_negative(series), series[0].dtype
+    if not floored.any():
+        return None
+    far = np.full(len(floored), unbounded(dtype), dtype)
+    return staged(np.stack([np.where(floored, 0, -far), far]))
+
+
+def never_negative(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
+    """The channels for which zero is a floor, as it is for rain.
+
+    That none of its values is negative is enough for a channel whose level stays put. One that
+    drifts may be on its way through zero, so it must also have been near zero more than once.
+    """
+    low, high = extent(series)
+    near = _NEAR_ZERO * (high - low)
+    visits = sum(np.ma.filled(x.min(axis=0) <= near, False) for x in fifths(np.concatenate(series)))
+    return (low >= 0) & (~wandering(series) | (visits > 1))
+
+
+def unbounded(dtype: np.dtype) -> float:
+    """A limit that stands for infinity, which no file may hold."""
+    return float(np.finfo(dtype).max) ** 0.5

@@ -1,6 +1,5 @@
 """What callers pass as a series, turned into checked `(time, channels)` arrays."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -11,6 +10,9 @@ from .._backend.tracing import array_module, is_concrete
 from ..checks import ENABLE_X64, as_array, as_float, default_float
 from ..errors import DataError
 from .channels import Names, match_names
+from .dates import TIME_NAME
+from .frames import Timing, rows_like, timing_of
+from .timeline import Sampling
 
 
 class _Tabular(Protocol):
@@ -19,8 +21,6 @@ class _Tabular(Protocol):
 
 Series = _Tabular | Sequence[Any]
 """One series or several: an array, a pandas object, a `Table`, or a list."""
-
-TIME_NAME = re.compile(r"(date_?time|time_?stamp|time|date|years?)($|[\W_])", re.IGNORECASE)
 
 
 def as_series(
@@ -31,6 +31,8 @@ def as_series(
     dtype: DTypeLike | None = None,
     names: Names = None,
     gaps: bool = True,
+    sampling: Sampling | None = None,
+    timing: Timing | None = None,
 ) -> Any:
     """One series, as a checked `(time, channels)` array.
 
@@ -41,10 +43,14 @@ def as_series(
         dtype: The precision; by default as JAX's flag says.
         names: The channels wanted. Columns that have names are picked and ordered by these.
         gaps: Whether NaN may mark a missing sample.
+        sampling: The time step that it must have, if it has times.
+        timing: When its rows were measured; by default as its index says.
     """
+    timing = timing or timing_of(value, name)
     value = match_names(value, names, name)
     _require_no_time(value, name)
-    series = as_array(value, name)
+    series = timing.arranged(as_array(value, name))
+    timing.require(sampling, len(series) if series.ndim else 0, name)
     _require_digits(series, name, np.dtype(dtype or default_float()))
     series = as_float(series, name, dtype)
     shape = series.shape
@@ -71,22 +77,13 @@ def as_series(
 
 
 def _require_no_time(frame: Any, name: str) -> None:
-    """A pandas frame's time column must not become a channel, nor its dates be out of step."""
-    index: Any = getattr(frame, "index", None)
-    if hasattr(index, "asi8") and len(index) > 2:
-        steps = np.diff(index.asi8)
-        if (wrong := np.abs(steps / (abs(np.median(steps)) or 1) - 1) > 0.25).any():
-            raise DataError(
-                f"The times of {name} do not rise evenly at {index[wrong.argmax() + 1]}. "
-                "jaxesn.io.read_table(frame) sorts them and makes gaps of missing rows; "
-                "frame.to_numpy() takes the rows as they stand."
-            )
+    """A pandas frame's time column must not become a channel."""
     for label, column in frame.items() if len(getattr(frame, "columns", ())) > 1 else ():
         named = TIME_NAME.match(str(label)) or label in ("t", "Unnamed: 0")
         if named and (column.is_monotonic_increasing or column.is_monotonic_decreasing):
             raise DataError(
                 f"Column {label!r} of {name} is the time, which is not to be modelled. Make it the "
-                "index, or let jaxesn.io.read_table(frame) find dt and the missing rows."
+                "index, or pass jaxesn.io.read_table(frame)."
             )
 
 
@@ -128,22 +125,29 @@ def as_series_list(
     channels: int | None = None,
     dtype: DTypeLike | None = None,
     names: Names = None,
+    sampling: Sampling | None = None,
     several: bool = False,
 ) -> list[Any]:
     """One series or several, as a list in which all have the same channels."""
+    wanted: dict[str, Any] = {"dtype": dtype, "names": names, "sampling": sampling}
     if not (several or is_several(value, channels)):
-        return [as_series(value, name, channels=channels, dtype=dtype, names=names)]
+        return [as_series(value, name, channels=channels, **wanted)]
     if len(value) == 0:
         raise DataError(f"{name} is empty.")
-    channels = channels or as_series(value[0], f"{name}[0]", dtype=dtype, names=names).shape[1]
+    channels = channels or as_series(value[0], f"{name}[0]", **wanted).shape[1]
     return [
-        as_series(item, f"{name}[{index}]", channels=channels, dtype=dtype, names=names)
+        as_series(item, f"{name}[{index}]", channels=channels, **wanted)
         for index, item in enumerate(value)
     ]
 
 
-def as_targets(targets: Any, inputs: list[Any], names: Names = None) -> list[Any]:
-    """The targets of checked inputs: as many series, each of the same length."""
+def as_targets(
+    targets: Any, inputs: list[Any], names: Names = None, given: Any = None
+) -> list[Any]:
+    """The targets of checked inputs: as many series, each of the same length.
+
+    If the inputs as they were `given` had rows out of place, the targets' rows move with them.
+    """
     if not hasattr(targets, "__len__") or getattr(targets, "ndim", 1) == 0:
         raise DataError(f"targets must be a series, not {targets!r}. Give other options by name.")
     # How many series the inputs are settles what a list of lists would leave open.
@@ -151,6 +155,10 @@ def as_targets(targets: Any, inputs: list[Any], names: Names = None) -> list[Any
     several = len(targets) == len(inputs) and (listed or len(inputs) > 1)
     several = several and np.ndim(next(iter(targets))) > 0
     items = list(targets) if several else [targets]
+    sources = given if isinstance(given, list | tuple) else [given]
+    if len(sources) == len(items):
+        pairs = zip(items, sources, strict=True)
+        items = [_moved_with(*pair, inputs[0].dtype, names) for pair in pairs]
     items = as_series_list(items, "targets", dtype=inputs[0].dtype, names=names, several=True)
     input_lengths, target_lengths = list(map(len, inputs)), list(map(len, items))
     if input_lengths != target_lengths:
@@ -160,6 +168,14 @@ def as_targets(targets: Any, inputs: list[Any], names: Names = None) -> list[Any
             "a target that is missing."
         )
     return items
+
+
+def _moved_with(targets: Any, inputs: Any, dtype: DTypeLike, names: Names) -> Any:
+    if not hasattr(getattr(inputs, "index", None), "nlevels") or len(targets) != len(inputs):
+        return targets
+    return as_series(
+        rows_like(targets, inputs), "targets", dtype=dtype, names=names, timing=timing_of(inputs)
+    )
 
 
 def _first_few(numbers: list[int]) -> str:

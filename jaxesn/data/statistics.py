@@ -6,6 +6,7 @@ from jaxtyping import Bool
 from .gaps import bridged
 
 _PARTS = 5
+_WANDERING = 1 / 3  # of the variance; for a random walk it is mostly above a half
 
 
 def mean_period(series: list[np.ndarray]) -> float:
@@ -19,12 +20,24 @@ def mean_period(series: list[np.ndarray]) -> float:
     return float(1 / np.mean(np.fft.rfftfreq(len(values)) @ power / power.sum(axis=0)))
 
 
+def fifths(values: np.ndarray) -> list[np.ma.MaskedArray]:
+    """A series in five stretches, in float64 and with its gaps masked."""
+    return [np.ma.masked_invalid(x.astype(float)) for x in np.array_split(values, _PARTS)]
+
+
+def wandering(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
+    """The channels that have no settled level: much of the longest series' variance lies between
+    the means of its fifths."""
+    longest = max(series, key=len)
+    parts = fifths(longest - np.fmax.reduce(longest))  # a constant channel becomes exactly zero
+    between = np.ma.var([part.mean(axis=0) for part in parts], axis=0)
+    return np.ma.filled(between > _WANDERING * np.ma.concatenate(parts).var(axis=0), False)
+
+
 def trending(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
     """The channels whose mean rises, or falls, from each fifth of the longest series to the next,
     by more in all than twice their spread within a fifth, and is still moving at the end."""
-    parts = [
-        np.ma.masked_invalid(x.astype(float)) for x in np.array_split(max(series, key=len), _PARTS)
-    ]
+    parts = fifths(max(series, key=len))
     steps = np.ma.diff([part.mean(axis=0) for part in parts], axis=0)
     steady = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
     steady &= abs(steps[-1]) > 0.1 * abs(steps.sum(axis=0))

@@ -14,7 +14,9 @@ from ..errors import DataError
 from .block import Block, Statistics
 from .channels import Names, names_of
 from .dataset import Dataset, missing_together
+from .frames import sampling_of
 from .gaps import wait_after_gaps
+from .ranges import extent
 from .series import as_series, as_targets
 
 BLOCK_ROWS = 2**14
@@ -36,6 +38,8 @@ def from_pieces(pieces: Iterable[Any], **options: Any) -> "Dataset | Stream":
     if (first := next(rest, None)) is None:
         raise DataError("pieces is empty.")
     names, target_names = map(names_of, _split(first))
+    sampling, own_step = sampling_of(_split(first)[0])
+    options["dt"] = own_step if options["dt"] is None else options["dt"]
     layout = _Layout(names, target_names, options["channels"], options["dtype"])
     tables = layout.tables(itertools.chain([first], rest))
     head, rows = [], 0
@@ -47,7 +51,7 @@ def from_pieces(pieces: Iterable[Any], **options: Any) -> "Dataset | Stream":
         head.append(table.copy())  # a reader may reuse its buffer
     opening = np.concatenate([table[:BLOCK_ROWS] for table in head])[:BLOCK_ROWS]
     dataset = Dataset.of(*layout.columns(opening), names=layout.names, **options)
-    dataset = dataclasses.replace(dataset, target_names=layout.target_names)
+    dataset = dataclasses.replace(dataset, target_names=layout.target_names, sampling=sampling)
     if rows <= BLOCK_ROWS:
         return dataset
     again = None if isinstance(pieces, Iterator) else layout.tables(pieces)
@@ -75,7 +79,9 @@ class _Layout:
                 inputs, f"Piece {index}", channels=self.channels, dtype=self.dtype, names=self.names
             )
             if targets is not None:
-                table = np.column_stack([table, as_targets(targets, [table], self.target_names)[0]])
+                table = np.column_stack(
+                    [table, as_targets(targets, [table], self.target_names, inputs)[0]]
+                )
             if width not in (None, table.shape[1]):
                 raise DataError(f"Piece {index} has other targets than the pieces before it.")
             width = table.shape[1]
@@ -108,6 +114,7 @@ class Stream:
         """If the tables cannot be read `again`, the first block stands for all in the scaling."""
         self._opening, self._layout = opening, layout
         self.names, self.target_names = opening.names, opening.target_names
+        self.sampling = opening.sampling
         self.targets, self.tail = opening.targets, opening.tail
         self._blocks = self._cut(tables)
         if again is None:
@@ -121,7 +128,7 @@ class Stream:
     def blocks(self, padded: bool = True) -> Iterator[Block]:
         """Each block in turn. They always have one size, and so compile once."""
         samples, gaps, aligned = 0, 0, True
-        previous = self.tail[:0]
+        previous, span = self.tail[:0], self._statistics.extent
         for block in self._blocks:
             own = slice(block.margin, block.margin + int(block.length))
             inputs = np.asarray(block.inputs[own])
@@ -130,8 +137,9 @@ class Stream:
             gaps += np.isnan(inputs).sum() + (0 if targets is None else np.isnan(targets).sum())
             aligned = aligned and missing_together(targets)
             self.tail, previous = np.concatenate([previous, inputs]), inputs
+            span = staged(extent([np.asarray(span), inputs]))
             statistics = dataclasses.replace(
-                self._statistics, samples=_counted(samples), gaps=_counted(gaps)
+                self._statistics, extent=span, samples=_counted(samples), gaps=_counted(gaps)
             )
             yield dataclasses.replace(block, given_statistics=statistics, targets_aligned=aligned)
         if samples <= self._opening.washout + (self.targets is None):
@@ -203,6 +211,7 @@ def _statistics(blocks: Iterable[Block]) -> Statistics:
     spread = np.sqrt(np.nansum(shares * (spreads**2 + (means - mean) ** 2), axis=0))
     dtype = block.inputs.dtype
     wait = wait_after_gaps(rows_by_age)
+    unknown = staged(np.full((2, block.inputs.shape[1]), np.nan, dtype))  # found as they are fitted
     return Statistics(
-        mean.astype(dtype), spread.astype(dtype), wait, _counted(samples), _counted(0)
+        mean.astype(dtype), spread.astype(dtype), unknown, wait, _counted(samples), _counted(0)
     )

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from .._backend import linalg
 from ..analysis.driven import Listener
 from ..analysis.exponents import along_orbit
+from ..analysis.results import Result
 from ..checks import as_count
 from ..maps import Map
 from ..models import Forecaster
@@ -18,7 +18,7 @@ from ..systems import Observation
 from .family import Image, Track, after, push, track
 
 
-class Conjugacy(eqx.Module):
+class Conjugacy(Result):
     """Suprema over samples of an orbit, for the learned map ψ and the Echo State Map f.
 
     Attributes:

@@ -22,7 +22,7 @@ from .family import inverse_slopes
 class Verdict(enum.StrEnum):
     PROVED = "proved in C¹"
     HOLDS_ON_SAMPLES = "the C¹ bound holds on the samples"
-    CONTRACTS = "proved in C⁰; the system is needed for C¹"
+    CONTRACTS = "proved in C0; the system is needed for C¹"
     SYNCHRONIZES = "synchronises, though the bound fails"
     DOES_NOT_SYNCHRONIZE = "does not synchronise"
 
@@ -72,7 +72,9 @@ def synchronization(
     if system is not None and points is not None:
         norm = float(inverse_norm(system, points))
         if supremum is not None and supremum < norm * (1 - 1e-6):
-            raise DataError(f"supremum is {supremum}, but ‖Dφ⁻¹‖ reaches {norm:.4g} on the points.")
+            raise DataError(
+                f"supremum is {supremum}, but the norm reaches {norm:.4g} on the points."
+            )
     return conclude(network, inputs, supremum or norm, sampled=supremum is None)
 
 

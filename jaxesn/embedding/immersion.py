@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from .._backend import devices, linalg
 from ..analysis.driven import as_reservoir
+from ..analysis.results import Result
 from ..checks import as_count
 from ..maps import Map
 from ..models import Forecaster
@@ -22,7 +22,7 @@ from .family import Image, after, push, track
 _POINTS = 1500  # compared pair by pair
 
 
-class Embedding(eqx.Module):
+class Embedding(Result):
     """Evidence from samples, not a proof.
 
     Attributes:

@@ -13,7 +13,15 @@ from .._backend.tracing import at_once, staged, to_device
 from ..checks import as_count
 from ..data import Block, Dataset
 from ..data.gaps import bridged
-from ..data.ranges import ESCAPE_ROOM, narrowed
+from ..data.ranges import (
+    ESCAPE_ROOM,
+    LIMIT_ROOM,
+    Guard,
+    extent,
+    limits_round,
+    never_negative,
+    widened,
+)
 from ..data.statistics import alike, mean_period, trending
 from ..errors import DataError
 from ..models import Forecaster
@@ -26,6 +34,11 @@ _SHORTEST_SERIES = 10
 _LEAST_PERIODS = 100  # that the end of a long series must span
 _SCORED_STEPS = 6400  # over all starts together, of which there are 16 to 64
 _MOST_PINNED = 0.05  # the share of a free run that may lie on a model's limits
+_ON_EDGE = 1e-4  # of a range, within which a value lies on its end
+PROBES = 9
+_PROBE_DELAYS = (0, 0.2, 0.4)  # periods after an extreme, by when a network has taken it in
+_NOVEL_PERIODS = 10  # for which the next record of a series is to be expected and survived
+_STRETCH = 1.3  # of the data's swings, in a probe; a series' next record is seldom further out
 
 
 class Holdout(eqx.Module):
@@ -42,6 +55,11 @@ class Holdout(eqx.Module):
         truth: What follows; NaN in gaps, in known channels, and past the end of the fifth.
         given: What follows in the known channels, if there are any; NaN in the others.
         low, high: The range of all the data, widened by half of itself at either end.
+        guard: The loosest that a model of these data may have.
+        limits: The data's range widened by a twentieth, if they keep to an attractor of one level.
+        probes, probes_given: Like `recent` and `given`, but stretched past the data's extremes.
+        novelty: The share of later starts that the probes stand for. The more periods the data
+            span, the less likely the next few are to set a record.
         stationary: Whether the last fifth resembles the rest.
     """
 
@@ -55,6 +73,11 @@ class Holdout(eqx.Module):
     given: Float[Array, "starts horizon channels"] | None
     low: Float[Array, " channels"]
     high: Float[Array, " channels"]
+    guard: Guard
+    limits: Float[Array, "2 channels"] | None
+    probes: Float[Array, "probes washout channels"]
+    probes_given: Float[Array, "probes horizon channels"] | None
+    novelty: Float[Array, ""]
     stationary: bool = eqx.field(static=True)
 
     @classmethod
@@ -84,9 +107,8 @@ class Holdout(eqx.Module):
             usual = int(np.clip(2 * period, 100, max(200, period)))
             washout = min(usual, min(map(len, dataset.series)) // 8)
         washout = max(as_count(washout, "washout", 0), 1)
-        whole = np.concatenate(dataset.series)
-        low, high = np.nanmin(whole, axis=0), np.nanmax(whole, axis=0)
-        room = ESCAPE_ROOM * (high - low)
+        whole, samples = dataset.series, dataset.samples
+        low, high = widened(staged(extent(whole)), ESCAPE_ROOM)
 
         dataset = dataclasses.replace(dataset, washout=washout)
         dataset = last_part(dataset, max(LONGEST, int(_LEAST_PERIODS * period)))
@@ -99,7 +121,7 @@ class Holdout(eqx.Module):
         tails = dataset.cut(slice(-fifth, None) for fifth in fifths)
         stationary = alike(heads.series, tails.series) and not trending(series).any()
         if folds is None:
-            folds = PARTS if stationary and not dataset.known and len(whole) < SHORT else 1
+            folds = PARTS if stationary and not dataset.known and samples < SHORT else 1
         if as_count(folds, "folds") > PARTS:
             raise DataError(f"The data are cut into fifths, so folds cannot be {folds}.")
 
@@ -110,10 +132,15 @@ class Holdout(eqx.Module):
         masks, places = _folds(series, fitted, folds, horizon)
         count = starts or int(np.clip(_SCORED_STEPS // horizon, 16, 64))
         recent, truth = _windows(series, _spread_out(places, count), washout, horizon)
-        given = None
+        guard = Guard.of(whole, stationary)
+        settled = guard.corridor is None and not dataset.known
+        probes, after_probes = _probes(series, washout, horizon, period, never_negative(whole))
+        novelty = _NOVEL_PERIODS / (_NOVEL_PERIODS + samples / period)
+        given = probes_given = None
         if dataset.known:
             is_known = np.isin(range(dataset.channels), dataset.known)
             given, truth = np.where(is_known, truth, np.nan), np.where(is_known, np.nan, truth)
+            probes_given = staged(np.where(is_known, after_probes, np.nan))
         holdout = cls(
             block=block,
             values=values,
@@ -123,8 +150,13 @@ class Holdout(eqx.Module):
             recent=recent,
             truth=truth,
             given=None if given is None else staged(given),
-            low=low - room,
-            high=high + room,
+            low=low,
+            high=high,
+            guard=guard,
+            limits=limits_round(whole, LIMIT_ROOM) if settled else None,
+            probes=probes,
+            probes_given=probes_given,
+            novelty=staged(dataset.dtype.type(novelty)),
             stationary=stationary,
         )
         return to_device(holdout)
@@ -142,17 +174,17 @@ class Holdout(eqx.Module):
         """Whether a free run should stay among the data: they neither drift nor are driven."""
         return self.stationary and self.given is None
 
-    @property
-    def limits(self) -> Float[Array, "2 channels"] | None:
-        """For `Model.limited`: the data's range widened by a twentieth, if it has an attractor."""
-        return narrowed(self.low, self.high) if self.has_attractor else None
+    def outside(self, values: Float[Array, "*rows channels"]) -> Bool[Array, "*rows channels"]:
+        """Which values reach `low` or `high`, as one does that is held by wide limits."""
+        low, high = (jnp.broadcast_to(x, values.shape) for x in (self.low, self.high))
+        rounding = _ON_EDGE * (high - low)
+        return ~((values > low + rounding) & (values < high - rounding)) & (high > low)
 
     def strays(
         self, model: Forecaster, values: Float[Array, "*starts steps channels"]
     ) -> Bool[Array, "*starts steps"]:
         """Where free runs leave the range, or lie on a model's limits if they do so for long."""
-        low, high = (jnp.broadcast_to(x, values.shape) for x in (self.low, self.high))
-        outside = (~((values >= low) & (values <= high)) & (high > low)).any(axis=-1)
+        outside = self.outside(values).any(axis=-1)
         pinned = model.pinned(values)
         return outside | (pinned & (pinned.mean(axis=-1, keepdims=True) > _MOST_PINNED))
 
@@ -252,3 +284,24 @@ def _windows(
         ahead = series[index][start:end][:horizon]
         window[: len(ahead)] = ahead
     return np.stack([filled[index][start - washout : start] for index, start, _ in places]), truth
+
+
+def stretched(values: np.ndarray, floored: np.ndarray) -> np.ndarray:
+    """A series without gaps, with its swings about the mean enlarged, but not through a floor."""
+    values = values + (_STRETCH - 1) * (values - values.mean(axis=0))
+    return np.where(floored, np.maximum(values, 0), values)
+
+
+def _probes(
+    series: list[np.ndarray], washout: int, horizon: int, period: float, floored: np.ndarray
+) -> tuple[Any, Any]:
+    """Windows that end on or just after the most extreme sample of each of a few stretches, and
+    what follows them, both `stretched`."""
+    longest = bridged(max(series, key=len))
+    mean, spread = longest.mean(axis=0), longest.std(axis=0)
+    distance = np.max(np.abs(longest - mean) / np.where(spread > 0, spread, np.inf), axis=1)
+    parts = np.array_split(np.arange(washout, len(longest) + 1), PROBES // len(_PROBE_DELAYS))
+    peaks = [part[distance[part - 1].argmax()] for part in parts if len(part)]
+    ends = [peak + round(delay * min(period, washout)) for peak in peaks for delay in _PROBE_DELAYS]
+    places = [(0, min(end, len(longest)), len(longest)) for end in ends]
+    return _windows([stretched(longest, floored)], np.array(places), washout, horizon)

@@ -1,6 +1,7 @@
 """How close a forecast is to the truth. Leading axes are starts, and each gets its own figure."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from jaxtyping import Array, ArrayLike, Float
 from .._backend.padding import pad, padded_length
 from .._backend.tracing import array_module
 from ..checks import as_array, as_setting, default_float
+from ..data.channels import Names, match_names, names_of
+from ..data.frames import rows_like
 from ..data.scaling import center_and_spread
 from ..errors import DataError
 
@@ -17,8 +20,14 @@ VALID_ERROR = 0.4
 _LEAST_ROWS = 64  # to pad to; few, since the padding is held once for each start
 
 
-def _pair(forecast: Any, truth: Any) -> tuple[Any, Any, int]:
+def _names(forecast: Any, names: Sequence[str] | None) -> Names:
+    return names_of(forecast) if names is None else tuple(names)
+
+
+def _pair(forecast: Any, truth: Any, names: Names) -> tuple[Any, Any, int]:
     """Both as `(..., time, channels)`, padded in time with rows that do not count; and the time."""
+    forecast, truth = match_names(forecast, names, "forecast"), match_names(truth, names, "truth")
+    truth = rows_like(truth, forecast)
     given = as_array(forecast, "forecast"), as_array(truth, "truth")
     dtype = default_float()
     if given[0].dtype.kind == "f":
@@ -62,6 +71,8 @@ def _spread(truth: Array) -> Array:
 def nmse(
     forecast: Float[ArrayLike, "*starts time channels"],
     truth: Float[ArrayLike, "*starts time channels"],
+    *,
+    names: Sequence[str] | None = None,
 ) -> Float[Array, "*starts"]:
     """Mean squared error over the truth's variance, averaged over channels.
 
@@ -70,7 +81,9 @@ def nmse(
 
     Args:
         forecast: Predicted values. A 1-D array is one channel.
-        truth: Measured values at the same times.
+        truth: Measured values at the same times. If both are frames, their columns are matched by
+            name.
+        names: Those of the channels, such as `model.names`, where the forecast is an array.
 
     Returns:
         One figure for each start: zero is perfect, and one no better than the truth's mean.
@@ -78,7 +91,7 @@ def nmse(
     Raises:
         DataError: If the shapes differ.
     """
-    values, target, _ = _pair(forecast, truth)
+    values, target, _ = _pair(forecast, truth, _names(forecast, names))
     return _nmse(values, target)
 
 
@@ -95,6 +108,7 @@ def valid_time(
     dt: ArrayLike = 1.0,
     exponent: ArrayLike = 1.0,
     threshold: ArrayLike = VALID_ERROR,
+    names: Sequence[str] | None = None,
 ) -> Float[Array, "*starts"]:
     """How long the RMS over channels of (forecast − truth) / scale stays within `threshold`.
 
@@ -106,6 +120,7 @@ def valid_time(
         dt: The time between samples.
         exponent: The largest Lyapunov exponent, per unit of that time.
         threshold: The largest error that counts as close, in units of `scale`.
+        names: As in `nmse`.
 
     Returns:
         For each start, the steps before the error first exceeds the threshold; or the time, with
@@ -114,9 +129,13 @@ def valid_time(
     Raises:
         DataError: If the shapes differ, or a setting is not positive.
     """
-    values, target, length = _pair(forecast, truth)
+    wanted = _names(forecast, names)
+    values, target, length = _pair(forecast, truth, wanted)
     dtype = values.dtype
     if scale is not None:
+        order = wanted or names_of(truth)
+        if order and hasattr(scale, "keys") and set(order) <= set(scale.keys()):
+            scale = np.array([cast(Any, scale)[name] for name in order])  # such as `frame.std()`
         scale = as_setting(scale, "scale", dtype, shape=target.shape[-1:])
     return _valid_time(
         values,

@@ -16,18 +16,21 @@ from .._backend import devices
 from .._backend.padding import closely_padded_length
 from .._backend.tracing import pick, to_device
 from ..data import Block, Dataset
+from ..data.ranges import Guard
 from ..data.series import Series
 from ..errors import DataError
 from ..models import Forecaster, Recipe, RidgeRecipe
-from ..models.forecasting import closed_loop
+from ..models.forecasting import closed_loop, guarded_loop
 from ..models.model import as_limits
 from ..models.synchronizing import state_after
 from ..reservoirs import Reservoir
+from . import penalties
 from .holdout import LONGEST, PARTS, Holdout
 from .metrics import squared_error
 
 _LOST_WEIGHT = 0.05  # of an NMSE above one, against one below
 _LARGEST_ERROR = 1e12
+_ROUNDING = 1e-6  # standard deviations, below which a correction is none
 _AT_REST = 0.1  # standard deviations, by less than which a run that has stalled still moves
 _TRIAL_RUN = 1500  # steps at least, and five horizons, in a trial's free runs
 _TRIAL_STARTS = 4
@@ -40,12 +43,15 @@ class Outcome(NamedTuple):
         scores: One for each variant; lower is better.
         forecasts: Those of the best variant, if it forecasts.
         escapes, stalls: Whether its long free runs left the data's range, or came to rest.
+        blowups: For each variant, the share of its forecasts that a guard had to catch: those from
+            the held-out starts, and from some beyond the range of the data.
     """
 
     scores: Float[Array, " variants"]
     forecasts: Float[Array, "starts horizon channels"] | None = None
     escapes: Bool[Array, ""] | bool = False
     stalls: Bool[Array, ""] | bool = False
+    blowups: Float[Array, " variants"] | float = 0.0
 
 
 class Objective(eqx.Module):
@@ -66,8 +72,13 @@ class Objective(eqx.Module):
 
     @property
     def limits(self) -> Float[Array, "2 channels"] | None:
-        """The range that a forecast of these data may be held to, if there is one."""
+        """The tight range that a forecast of these data may be held to, if there is one."""
         return None
+
+    @property
+    def guard(self) -> Guard:
+        """The one under which a search tries its models."""
+        return Guard()
 
     @property
     def rows(self) -> int:
@@ -111,7 +122,7 @@ class Objective(eqx.Module):
         recipe = RidgeRecipe.of(
             reservoir, ridge=ridge, noise=noise, increment=increment, key=key, several=True
         )
-        recipe = recipe.limited(as_limits(limits, reservoir.inputs, reservoir.dtype))
+        recipe = recipe.guarded(Guard(as_limits(limits, reservoir.inputs, reservoir.dtype)))
         return _scores(self, recipe).reshape(np.shape(ridge))
 
     @abc.abstractmethod
@@ -150,6 +161,10 @@ class ForecastObjective(Objective):
         return self.holdout.limits
 
     @property
+    def guard(self) -> Guard:
+        return self.holdout.guard if self.limits is None else Guard(self.limits)
+
+    @property
     def rows(self) -> int:
         return self.holdout.masks.size
 
@@ -157,25 +172,56 @@ class ForecastObjective(Objective):
         self, recipe: Recipe
     ) -> tuple[Any, Array, Float[Array, "variants starts horizon channels"]]:
         """The models by fold and variant, the starting states by fold, and the forecasts."""
+        models, states, values, _ = self._runs(recipe, probing=False)
+        return models, states, self._held_out(values)
+
+    def _runs(self, recipe: Recipe, probing: bool) -> tuple[Any, Array, Array, Array | None]:
+        """The models, states, forecasts and their corrections, all by fold. If `probing`, each
+        fold's own starts are followed by the probes."""
         holdout = self.holdout
 
-        def fold(item: tuple[Array, Array, Array | None]) -> tuple[Any, Array, Array]:
-            mask, recent, given = item
+        def fold(item: tuple[Array, Any]) -> tuple[Any, Array, Array, Array | None]:
+            mask, windows = item
+            if probing:
+                probes = holdout.probes, holdout.probes_given
+                windows = jax.tree.map(lambda *parts: jnp.concatenate(parts), windows, probes)
+            recent, given = windows
             models = recipe.fit(holdout.fold(mask))[0]
             states = state_after(pick(models, 0), recent)
 
             @jax.checkpoint  # a gradient would otherwise hold every step of every start
-            def run(model: Forecaster) -> Array:
-                return closed_loop(model, states, holdout.horizon, given)[0]
+            def run(model: Forecaster) -> tuple[Array, Array | None]:
+                return guarded_loop(model, states, holdout.horizon, given, None)[:2]
 
-            return models, states, devices.map_over(run, models)
+            values, corrections = devices.map_over(run, models)
+            return models, states, values, corrections
 
         def by_fold(starts: Array) -> Array:
             return starts.reshape(len(holdout.masks), -1, *starts.shape[1:])
 
         windows = jax.tree.map(by_fold, (holdout.recent, holdout.given))
-        models, states, forecasts = devices.map_over(fold, (holdout.masks, *windows))
-        return models, states, forecasts.swapaxes(0, 1).reshape(-1, *holdout.truth.shape)
+        return devices.map_over(fold, (holdout.masks, windows))
+
+    def _held_out(self, values: Array) -> Array:
+        """From forecasts by fold and variant, each variant's from the held-out starts."""
+        truth = self.holdout.truth
+        own = values[:, :, : len(truth) // len(values)]
+        return own.swapaxes(0, 1).reshape(-1, *truth.shape)
+
+    def _blowups(self, values: Array, corrections: Array | None) -> Array:
+        """Each variant's share of forecasts in which the network's own estimate goes as far as the
+        loosest guard allows."""
+        holdout = self.holdout
+        estimates = values if corrections is None else values - corrections
+        wild = holdout.outside(estimates)
+        if corrections is not None and holdout.guard.corridor is not None:
+            # A trend may leave the data's range, and is judged by its corridor instead.
+            rounding = jnp.broadcast_to(_ROUNDING * holdout.spread, values.shape)
+            held = (jnp.abs(corrections) > rounding) & (rounding > 0)
+            wild = held & (wild | (values != 0))
+        shares = wild.any(axis=(3, 4)).astype(values.dtype).mean(axis=0)
+        held_out, probes = jnp.split(shares, [shares.shape[1] - len(holdout.probes)], axis=1)
+        return (1 - holdout.novelty) * held_out.mean(axis=1) + holdout.novelty * probes.mean(axis=1)
 
     def levels(
         self, forecasts: Float[Array, "starts horizon channels"]
@@ -197,12 +243,15 @@ class ForecastObjective(Objective):
         return self._finite_scores(self.forecasts(recipe)[2])
 
     def evaluate(self, recipe: Recipe) -> Outcome:
-        models, states, forecasts = self.forecasts(recipe)
+        models, states, values, corrections = self._runs(recipe, probing=True)
+        forecasts, blowups = self._held_out(values), self._blowups(values, corrections)
         scores = self._finite_scores(forecasts)
-        best = jnp.argmin(scores)
-        few = states[-1, :: max(states.shape[1] // _TRIAL_STARTS, 1)]
+        best = jnp.argmin(scores + penalties.blowing_up(blowups))
+        own = states[-1, : -len(self.holdout.probes)]
+        few = own[:: max(len(own) // _TRIAL_STARTS, 1)]
         steps = max(_TRIAL_RUN, 5 * self.holdout.horizon)
-        return Outcome(scores, forecasts[best], *self.free_run(pick(models, -1, best), few, steps))
+        escapes, stalls = self.free_run(pick(models, -1, best), few, steps)
+        return Outcome(scores, forecasts[best], escapes, stalls, blowups)
 
     def free_run(
         self, model: Forecaster, states: Float[Array, "starts dim"], steps: int
@@ -232,7 +281,13 @@ class FilterObjective(Objective):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "FilterObjective":
-        """On all the data; or if they are long, on the end of each series up to its last target."""
+        """On the `searched_part` of the data."""
+        searched = cls.searched_part(dataset)
+        return to_device(cls(searched.block(closely_padded_length(searched.samples))))
+
+    @staticmethod
+    def searched_part(dataset: Dataset) -> Dataset:
+        """All the data; or if they are long, the end of each series up to its last target."""
         assert dataset.targets is not None
         measured = [np.flatnonzero(~np.isnan(item).all(axis=1)) for item in dataset.targets]
         share, washout = LONGEST / max(sum(map(len, measured)), 1), dataset.washout
@@ -243,8 +298,7 @@ class FilterObjective(Objective):
             first = rows[-math.ceil(share * len(rows))]
             return slice(max(first - washout, 0), max(rows[-1], washout) + 1)
 
-        searched = dataset.cut(map(span, measured)) if share < 1 else dataset
-        return to_device(cls(searched.block(closely_padded_length(searched.samples))))
+        return dataset.cut(map(span, measured)) if share < 1 else dataset
 
     @property
     def block(self) -> Block:

@@ -1,11 +1,19 @@
-"""Every penalty that a search adds to a held-out score. Each is a share of that score's size."""
+"""Every penalty that a search adds to a held-out score.
+
+All but that for blowing up are shares of that score's size.
+"""
+
+from typing import Any
+
+BLOWING_UP = 1.0
+"""Added to the score if every forecast blows up: as much as a factor e in the error."""
 
 ESCAPING = 0.2
 """For a long free run that leaves the data's range, or comes to rest. Such a model still wins where
 no other comes near: for noise, rest is the best forecast."""
 
 NEEDING_LIMITS = 0.15
-"""For a model that is held to the data's range, since a free one says more about the dynamics."""
+"""For a model that is held tightly to the data's range: a free one says more about the dynamics."""
 
 EXTRA_FEATURES = 0.025
 """For a readout with more features than units, which must earn their cost."""
@@ -42,6 +50,16 @@ def stability(escapes: bool, stalls: bool, *, limited: bool = False, parent: boo
     if escapes or stalls:
         return ESCAPING
     return NEEDING_LIMITS if limited else 0.0
+
+
+def blowing_up(share: Any) -> Any:
+    """What is added to a score if this share of the forecasts had to be caught by a guard.
+
+    One blow-up outweighs many good forecasts, so the root makes even a rare one count. It is no
+    share of the score: a model of clean data is many orders better than its rivals, and is seldom
+    asked to start anywhere new.
+    """
+    return BLOWING_UP * share**0.5
 
 
 def penalized(score: float, share: float) -> float:

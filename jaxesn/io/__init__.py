@@ -1,12 +1,14 @@
 """Model files and data tables."""
 
+from ..data.timeline import Timeline
 from .manifest import register
 from .models import load, load_metadata, save
-from .tables import Table, read_table, write_table
-from .timeline import Timeline
+from .reading import read_table
+from .tables import Table, Tables, write_table
 
 __all__ = [
     "Table",
+    "Tables",
     "Timeline",
     "load",
     "load_metadata",

@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from .._backend.memory import require_room
 from ..checks import as_array
+from ..data.frames import index_times
 from ..errors import DataError
 from . import text
 
@@ -18,9 +20,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MINOR = 10  # a sheet or an array this many times shorter than another holds notes or settings
+# Short names say too little to tell more encodings apart, so the others are read by --encoding.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MATLAB_NUMBERS = re.compile(rb"double|single|logical|u?int\d+")
 
 
-def read_frame(content: bytes, columns: Sequence[str] | None, sheet: str | None) -> "pd.DataFrame":
+def read_frame(
+    content: bytes, columns: Sequence[str] | None, sheet: str | None, dialect: text.Dialect
+) -> "pd.DataFrame":
     """The kind of file is told from its content, since standard input has no name."""
     import pandas as pd
 
@@ -32,8 +39,8 @@ def read_frame(content: bytes, columns: Sequence[str] | None, sheet: str | None)
             require_size(sum(member.file_size for member in members))
             file.seek(0)
             if not members or not all(member.filename.endswith(".npy") for member in members):
-                return _workbook(file, sheet)
-            frame = _variables(np.load(file, allow_pickle=False), columns)
+                return _workbook(file, sheet, dialect)
+            frame = _variables(_archive(file), columns)
         elif content.startswith(np.lib.format.MAGIC_PREFIX):
             kind = ".npy file"
             frame = _variables({"": np.load(file, allow_pickle=False)}, None)
@@ -45,7 +52,7 @@ def read_frame(content: bytes, columns: Sequence[str] | None, sheet: str | None)
             _require("pyarrow", "Parquet")
             frame = from_pandas(pd.read_parquet(file))
         else:
-            frame = text.parse(_decoded(content))
+            frame = text.parse(_decoded(content, dialect.encoding), dialect)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file
@@ -59,12 +66,31 @@ def require_size(size: int) -> None:
     require_room(6 * size, np.uint8, "Reading this file", "Cut it into pieces for fit_pieces")
 
 
-def _decoded(content: bytes) -> str:
+def _decoded(content: bytes, encoding: str | None) -> str:
     import charset_normalizer
 
-    if (decoded := charset_normalizer.from_bytes(content).best()) is None:
-        raise DataError("This is no text table, spreadsheet, .npy, .npz, .mat or Parquet file.")
+    if encoding is not None:
+        return content.decode(encoding)
+    if (decoded := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+        raise DataError(
+            "This is no spreadsheet, .npy, .npz, .mat or Parquet file, nor text in a usual "
+            "encoding. If it is text, give its --encoding."
+        )
     return str(decoded)
+
+
+def _archive(file: io.BytesIO) -> dict[str, np.ndarray]:
+    """The plain arrays. Others, such as a dict of settings, would need pickle, which runs code."""
+    archive, arrays = np.load(file, allow_pickle=False), {}
+    for name in archive:
+        try:
+            arrays[name] = archive[name]
+        except ValueError as error:
+            if "pickle" not in str(error):
+                raise
+    if not arrays:
+        raise DataError("It holds only pickled objects, which are not opened. Save plain arrays.")
+    return arrays
 
 
 def _require(package: str, kind: str) -> None:
@@ -73,15 +99,20 @@ def _require(package: str, kind: str) -> None:
 
 
 def from_pandas(data: "pd.DataFrame | pd.Series") -> "pd.DataFrame":
-    """With an index that may be the time as its first column, and plain NumPy types."""
+    """With its index as the first columns, and plain NumPy types."""
     import pandas as pd
 
     frame = pd.DataFrame(data)
     frame = frame.set_axis([name if isinstance(name, str) else "" for name in frame], axis=1)
-    index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
+    index, times = frame.index, index_times(frame.index)
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    if times is not None:
+        levels[-1] = pd.Index(times)
+    elif index.nlevels == 1 and index.name is None:  # mere row numbers
+        levels = []
     frame.index = pd.RangeIndex(1, len(frame) + 1)
-    if not isinstance(index, pd.RangeIndex | pd.MultiIndex) or isinstance(index.name, str):
-        frame.insert(0, str(index.name or "time"), index, allow_duplicates=True)
+    for level in reversed(levels):
+        frame.insert(0, str(level.name or ""), level, allow_duplicates=True)
     for k, dtype in enumerate(frame.dtypes):
         column = frame.iloc[:, k]
         if dtype.kind == "m":
@@ -93,7 +124,7 @@ def from_pandas(data: "pd.DataFrame | pd.Series") -> "pd.DataFrame":
     return frame
 
 
-def _workbook(file: io.BytesIO, wanted: str | None) -> "pd.DataFrame":
+def _workbook(file: io.BytesIO, wanted: str | None, dialect: text.Dialect) -> "pd.DataFrame":
     """Each sheet is written out as text, so that its table is found by the same rules."""
     from python_calamine import CalamineWorkbook
 
@@ -110,7 +141,7 @@ def _workbook(file: io.BytesIO, wanted: str | None) -> "pd.DataFrame":
             rows = sheet.to_python(skip_empty_area=False)
             csv.writer(lines := io.StringIO(), delimiter="\t").writerows(map(_cells, rows))
             try:
-                frames[name] = text.parse(lines.getvalue(), "\t")
+                frames[name] = text.parse(lines.getvalue(), dialect, "\t")
             except DataError as error:
                 errors.append((-sheet.height, f"Sheet {name}: {error}"))
     if not frames or (errors and -min(errors)[0] == most > max(sheets[n].height for n in frames)):
@@ -135,15 +166,18 @@ def _matlab(file: io.BytesIO, hdf5: bool) -> Mapping[str, Any]:
     if not hdf5:
         from scipy.io import loadmat
 
-        return loadmat(file, simplify_cells=True)
+        variables = loadmat(file, simplify_cells=True)
+        return {name: value for name, value in variables.items() if not name.startswith("__")}
     _require("h5py", "MATLAB 7.3")
     import h5py
 
     found = {}
 
     def visit(name: str, node: Any) -> None:
-        numeric = isinstance(node, h5py.Dataset) and node.attrs.get("MATLAB_class") != b"char"
-        if numeric and not name.startswith("#"):
+        # A table or a date is stored as a few whole numbers that point into hidden groups.
+        numeric = _MATLAB_NUMBERS.fullmatch(np.bytes_(node.attrs.get("MATLAB_class", "double")))
+        plain = not {"MATLAB_object_decode", "MATLAB_empty"} & set(node.attrs)
+        if isinstance(node, h5py.Dataset) and numeric and plain and "#" not in name:
             require_size(node.nbytes)
             found[name.replace("/", ".")] = np.asarray(node).T
 
@@ -155,6 +189,8 @@ def _matlab(file: io.BytesIO, hdf5: bool) -> Mapping[str, Any]:
 def _arrays(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """The vectors and matrices among named values, and among the fields of structures."""
     for name, value in variables.items():
+        if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
+            continue  # a table, a date or a handle, of which only pointers can be seen
         if fields := getattr(getattr(value, "dtype", None), "names", None):
             value = {field: value[field] for field in fields}
         if isinstance(value, Mapping):

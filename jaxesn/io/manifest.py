@@ -11,7 +11,7 @@ from .._backend.tracing import is_key
 from ..checks import require_finite, require_shape
 from ..data import Scaling
 from ..errors import DataError, ModelFileError
-from ..models import Ensemble, Filter, Fitting, Forecaster, LastValue
+from ..models import Corridor, Ensemble, Filter, Fitting, Forecaster, LastValue
 from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
 from ..weights import Dense, Diagonals, SparseRows
@@ -22,7 +22,7 @@ Kind = TypeVar("Kind", bound=type[eqx.Module])
 _BUILT_IN: dict[str, type[eqx.Module]] = {
     kind.__name__: kind
     for kinds in (
-        (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Linear, Tiled),
+        (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Corridor, Linear, Tiled),
         (ESN, NVAR, Deep, Local, Augmented, Differenced, ArithmeticCoder),
         (Dense, Diagonals, SparseRows),
     )

@@ -1,28 +1,22 @@
-"""Data files: reading a series from one, and writing a forecast."""
+"""A series from a data file, and writing a forecast to one."""
 
 import csv
 import dataclasses
-import os
-import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..checks import as_setting
-from ..data.series import TIME_NAME
+from ..data.outliers import Screening
+from ..data.timeline import Sampling, Timeline, in_words
 from ..errors import DataError
-from . import formats
-from .timeline import Timeline, find_time, is_calendar, locate
 
-if TYPE_CHECKING:
-    import pandas as pd
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")  # what a spreadsheet would run
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """A series from a file.
+    """A series from a file. `fit` and `autofit` take it as it is, with its names and time step.
 
     Attributes:
         values: `(time, channels)`, oldest first, with NaN for empty cells and missing rows.
@@ -30,6 +24,10 @@ class Table:
         timeline: From the time column or the given dt; else it counts the rows from zero.
         time_column: The name of the column that the timeline came from, if any.
         ignored: The other columns.
+        sampling: The unit and step of the file's own times, if it has even ones, whatever dt is.
+        screening: The missing-value codes and wild samples that were made gaps.
+        group: If the file holds several series, the column that tells them apart and this one's
+            label there.
     """
 
     values: np.ndarray
@@ -37,124 +35,91 @@ class Table:
     timeline: Timeline
     time_column: str | None
     ignored: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    screening: Screening = dataclasses.field(default_factory=Screening)
+    group: tuple[str, str] | None = None
 
     @property
     def gaps(self) -> int:
+        """The number of missing values."""
         return int(np.isnan(self.values).sum())
+
+    @property
+    def series(self) -> tuple["Table", ...]:
+        """Itself alone, so that one loop serves a `Table` and `Tables`."""
+        return (self,)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.values, dtype, copy=copy)
 
     def __str__(self) -> str:
-        timeline = self.timeline
-        unit = "" if timeline.unit == "number" else f" {timeline.unit}{'s' * (timeline.step != 1)}"
-        source = f" from column {self.time_column}" if self.time_column else ""
-        return (
-            f"{len(self.values)} samples of {', '.join(self.names)}; "
-            + f"dt {timeline.step:g}{unit}{source}"
-            + (f"; {self.gaps} missing" if self.gaps else "")
-            + (f"; not used: {', '.join(self.ignored)}" if self.ignored else "")
-        )
+        return _summary(self)
 
 
-def read_table(
-    path: "str | os.PathLike[str] | pd.DataFrame | pd.Series",
-    columns: Sequence[str] | None = None,
-    dt: float | None = None,
-    *,
-    sheet: str | None = None,
-    by_place: bool = False,
-) -> Table:
-    """Read a text table, spreadsheet, `.npy`, `.npz`, `.mat` or Parquet file, standard input
-    (`-`), or a pandas object.
+class Tables(tuple[Table, ...]):
+    """The several series of one file, as a tuple with a `Table` for each.
 
-    `columns` picks channels by name, in any case, or by number from one. Without it every column
-    of numbers but the time is a channel. `dt` overrides a time column: rows stay as they stand.
-    With `by_place`, channels are taken in their order where the file or `columns` has no names.
+    It answers what a `Table` does: `values` is a list of arrays, and `timeline` the last series'.
     """
-    dt = None if dt is None else float(as_setting(dt, "dt", float, above=True))
-    columns = [columns] if isinstance(columns, str) else columns
-    columns = None if columns is None else list(map(str, columns))
-    if not isinstance(path, str | os.PathLike):
-        return _table(formats.from_pandas(path), columns, dt)
-    try:
-        formats.require_size(0 if path == "-" else os.path.getsize(path))
-        content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-        frame = formats.read_frame(content, columns, sheet)
-        del content
-        if by_place and columns and (not any(frame.columns) or "".join(columns).isdecimal()):
-            table = _table(frame, None, dt)
-            if len(table.names) == len(columns) and set(table.names) != set(columns):
-                return table
-        return _table(frame, columns, dt)
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+
+    series = property(tuple)
+    values = property(lambda self: [table.values for table in self])
+    gaps = property(lambda self: sum(table.gaps for table in self))
+    names = property(lambda self: self[-1].names)
+    timeline = property(lambda self: self[-1].timeline)
+    time_column = property(lambda self: self[-1].time_column)
+    ignored = property(lambda self: self[-1].ignored)
+
+    @property
+    def screening(self) -> Screening:
+        """The samples that were made gaps, in all the series."""
+        samples = (sample for table in self for sample in table.screening.samples)
+        return Screening(tuple(samples), self.names)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        raise DataError(f"These are {len(self)} series, where one is needed. Pick one, as in [0].")
+
+    def __str__(self) -> str:
+        return f"{len(self)} series by column {self[0].group[0]}, in all {_summary(self)}"  # type: ignore[index]
 
 
-def _table(frame: "pd.DataFrame", columns: Sequence[str] | None, dt: float | None) -> Table:
-    if frame.shape[1] > len(frame) > 0 and not any(frame.columns):
-        raise DataError(f"The table is {frame.shape}: time must run down the rows. Transpose it.")
-    every = [frame.iloc[:, k] for k in range(frame.shape[1])]
-    names = [str(name) or str(k + 1) for k, name in enumerate(frame.columns)]
-    filled = frame.notna().any(axis=1)
-    chosen = None if columns is None else [k for name in columns for k in _find(name, names)]
-    spare = {
-        k: x if filled.all() else x[filled] for k, x in enumerate(every) if k not in (chosen or ())
-    }
-    times, time = (
-        find_time(spare) if len(every) > 1 or TIME_NAME.fullmatch(names[0]) else ([], None)
-    )
-    numeric = [k for k, c in enumerate(every) if c.dtype.kind in "iuf" and c.notna().any()]
-    chosen = [k for k in numeric if k not in times] if chosen is None else chosen
-    if not chosen:
-        raise DataError("There is no column of numbers besides the time.")
-    for k in chosen:
-        if k not in numeric:
-            raise DataError(f"Column {names[k]!r} holds no numbers.")
-        if np.isinf(every[k]).any():
-            raise DataError(
-                f"Line {np.isinf(every[k]).idxmax()} of column {names[k]!r} is infinite."
-            )
-    values, channels = frame.iloc[:, chosen].to_numpy(float), tuple(names[k] for k in chosen)
-    counters = [
-        k for k in times if k in numeric and getattr(time, "name", "") not in (names[k], "")
-    ]
-    used = {
-        *chosen,
-        *(k for k in times if dt is None and (k not in counters or is_calendar(names[k]))),
-    }
-    ignored = tuple(names[k] for k, x in enumerate(every) if k not in used and x.notna().any())
-    if dt is not None or time is None:
-        values = values[filled] if times else values  # a row with no time either is only layout
-        return Table(values, channels, Timeline.counting(len(values), dt or 1.0), None, ignored)
-    timeline, places = locate(time)
-    spread = np.full((places.max() + 1, len(chosen)), np.nan)
-    spread[places] = values[filled]
-    return Table(spread, channels, timeline, timeline.name, ignored)
+def _summary(data: Table | Tables) -> str:
+    samples = sum(len(table.values) for table in data.series)
+    step = in_words((data.timeline.unit, data.timeline.step))
+    parts = [f"{samples} samples of {', '.join(data.names)}"]
+    parts.append(f"dt {step} from column {data.time_column}" if data.time_column else f"dt {step}")
+    if data.gaps:
+        parts.append(f"{data.gaps} missing")
+    if data.screening:
+        parts.append(str(data.screening))
+    if data.ignored:
+        parts.append(f"not used: {', '.join(data.ignored)}")
+    return "; ".join(parts)
 
 
-def _find(wanted: str, names: list[str]) -> list[int]:
-    wanted = wanted.strip()
-    for same in (str.__eq__, lambda a, b: a.casefold() == b.casefold()):
-        matches = [k for k, name in enumerate(names) if same(name, wanted)]
-        if len(matches) > 1:
-            raise DataError(f"Several columns are named {wanted!r}. Give the column's number.")
-        if matches:
-            return matches
-    if matrix := [
-        k for k, x in enumerate(names) if x.casefold().startswith(f"{wanted.casefold()}[")
-    ]:
-        return matrix
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return [int(wanted) - 1]
-    raise DataError(f"There is no column {wanted!r}. The columns are {', '.join(names)}.")
+def write_table(
+    file: Any,
+    values: np.ndarray,
+    names: Sequence[str],
+    before: Timeline,
+    group: Sequence[str] | None = None,
+    header: bool = True,
+) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
+    Args:
+        file: An open text file.
+        values, names: `(time, channels)`, and the names of the channels.
+        before: The times that these follow.
+        group: The name of a first column and the label to fill it with, as in `Table.group`.
+        header: Whether to begin with the names.
+    """
 
-def write_table(file: Any, values: np.ndarray, names: Sequence[str], before: Timeline) -> None:
-    """Write CSV to an open text file: the times that follow `before`, then the channels."""
-    writer = csv.writer(file, lineterminator="\n")
-    # The apostrophe stops a spreadsheet from running a name as a formula.
-    formula = ("=", "+", "-", "@", "\t", "\r")
-    writer.writerow("'" * name.startswith(formula) + name for name in (before.name, *names))
-    times = before.following(len(values))
-    writer.writerows((time, *row) for time, row in zip(times, values.tolist(), strict=True))
+    def text(cells: Sequence[str]) -> list[str]:
+        return [f"'{cell}" if cell.startswith(_FORMULA) else cell for cell in cells]
+
+    writer, group = csv.writer(file, lineterminator="\n"), text(group or ())
+    if header:
+        writer.writerow([*group[:1], *text([before.name, *names])])
+    rows = zip(before.following(len(values)), values.tolist(), strict=True)
+    writer.writerows((*group[1:], time, *row) for time, row in rows)

@@ -7,7 +7,11 @@ import itertools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from ..data.dates import DATE
 from ..errors import DataError
+from .headers import find_header
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,12 +20,9 @@ _BLANKS = " "
 # Separator and decimal mark. Where two read a file equally well, the earlier one is taken.
 _LAYOUTS = [(s, d) for s in (",", ";", "\t", "|", _BLANKS) for d in ".,"]
 _SAMPLE = 500
-_GAPS = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-"}
-DATE = re.compile(
-    r"(\d{4}[-/]\d\d?|\d{1,4}[-/. ]+(\d\d?|[a-z]{3,9})[-/. ]+\d{1,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
-    r"([ t]+\d\d?:\d\d[\d:.]*( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?)?|\d\d?:\d\d[\d:.]*",
-    re.IGNORECASE,
-)
+_GAPS = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "-", "--", ".", "?"}
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d?\d?[{mark}]\d{{3}}") for mark in ".,"}
+_NOTES = 0.1  # of the lines, within which a column without a name that then stops holds notes
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(((\d+|[1-9]\d?\d?([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf(inity)?)",
@@ -29,6 +30,20 @@ _NUMBER = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
+
+
+class Dialect(NamedTuple):
+    """What the user said about a text table. See `read_table`."""
+
+    skip: int = 0
+    decimal: str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()
+
+    @property
+    def gaps(self) -> set[str]:
+        """The cells, in lower case, that stand for a missing value."""
+        return _GAPS | {code.lower() for code in self.missing}
 
 
 class _Reading(NamedTuple):
@@ -41,33 +56,47 @@ class _Reading(NamedTuple):
     """Characters in the data that are no number or date, and how far the header is from fitting."""
 
 
-def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
+def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.DataFrame":
     """The table in `text`, indexed by line number. Dates and labels stay text."""
     import pandas as pd
 
     text = text.lstrip("\ufeff").replace("−", "-")
     text = re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
-    head = _head(text)
+    if dialect.skip:  # blank lines keep the numbers of the others
+        text = "\n" * dialect.skip + "".join(text.split("\n", dialect.skip)[dialect.skip :])
+    head = _head(text, dialect.skip)
     for marks, ends in (("\xa0\u202f\u2009'’", r"[\s,;|]"), (" ", r"[;\t|]")):
         # Blanks group thousands only where something else parts the cells.
         grouped = rf"(?:(?<={ends})|(?<={ends}-))\d{{1,3}}(?:[{marks}]\d{{3}})+(?![\d:])"
         if re.search(grouped, "\n".join(head[len(head) // 2 :])):
             text = re.sub(grouped, lambda found: re.sub(r"\D", "", found.group()), text)
-            head = _head(text)
-    reading = _choose(head, separator)
+            head = _head(text, dialect.skip)
+    reading, doubtful = _choose(head, separator, dialect)
     width, mark = len(reading.kinds), reading.decimal
+    # Where either mark may be the decimal one, numbers stay text until all of them have been seen.
+    marks = "." if reading.separator == "," and '"' not in text else ".,"
+    doubtful = doubtful and re.search(rf"\d[{marks}]\d", text) is not None
+    written = [k for k, kind in enumerate(reading.kinds) if doubtful or kind in ("date", "text")]
+    # Before pandas 3.1 the last digit is right only on request. Since then, asking is deprecated.
+    older = np.lib.NumpyVersion(pd.__version__) < "3.1.0"
+    exact = {"float_precision": "round_trip"} if older else {}
     try:
         frame = pd.read_csv(
-            io.BytesIO(text.encode()), header=None, names=range(width), skiprows=reading.start,
-            sep=r"\s+" if reading.separator == _BLANKS else reading.separator, decimal=mark,
-            skipinitialspace=True, skip_blank_lines=False,
-            dtype={k: str for k, kind in enumerate(reading.kinds) if kind in ("date", "text")},
+            io.BytesIO(text.encode().split(b"\n", reading.start)[-1]),
+            header=None,
+            names=range(width),
+            sep=r"\s+" if reading.separator == _BLANKS else reading.separator,
+            decimal=mark,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            dtype=dict.fromkeys(written, str),
             low_memory=False,
-        )  # fmt: skip
+            **exact,
+        )
     except pd.errors.ParserError as error:
-        raise DataError(
-            f"The rows differ in length: {str(error).split(': ')[-1].strip()}."
-        ) from None
+        fault = str(error).split(": ")[-1].strip()
+        fault = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + reading.start), fault)
+        raise DataError(f"The rows differ in length: {fault}.") from None
     if not isinstance(frame.index, pd.RangeIndex):
         raise DataError(f"Line {reading.start + 1} has more than {width} cells.")
     frame.index += reading.start + 1
@@ -77,20 +106,36 @@ def parse(text: str, separator: str | None = None) -> "pd.DataFrame":
         dated = frame[k].iloc[-20:].fillna("0").str.contains(r"\d").to_numpy()
         frame = frame.iloc[: len(frame) - dated[::-1].argmax()]
     frame.columns = reading.header or [""] * width
-    for k, kind in enumerate(reading.kinds):
-        if kind in ("number", "gap") and frame.dtypes.iloc[k].kind not in "iuf":
-            frame.isetitem(k, _numbers(frame.iloc[:, k], mark))
+    numbers = [k for k, kind in enumerate(reading.kinds) if kind in ("number", "gap")]
+    notes = [k for k in numbers if reading.kinds[k] == "gap" and _is_notes(frame.iloc[:, k])]
+    unread = [k for k in numbers if k not in notes and frame.dtypes.iloc[k].kind not in "iuf"]
+    cells = {k: _stripped(frame.iloc[:, k], dialect) for k in unread}
+    if doubtful:
+        dotted_dates = re.search(r"\d\.\d\d?\.\d", head[reading.start]) is not None
+        mark = _decimal_mark(list(cells.values()), dotted_dates and reading.separator == ";")
+    for k in unread:
+        frame.isetitem(k, _numbers(cells[k], mark))
+    for k in notes:
+        frame.isetitem(k, float("nan"))
     return frame
 
 
-def _head(text: str) -> list[str]:
-    return [line.group() for line in itertools.islice(re.finditer(r"(?m)^.*$", text), _SAMPLE)]
+def _head(text: str, skipped: int) -> list[str]:
+    lines = itertools.islice(re.finditer(r"(?m)^.*$", text), skipped + _SAMPLE)
+    return [line.group() for line in lines]
 
 
-def _kind(cell: str, mark: str) -> str:
-    if cell.lower() in _GAPS:
+def _is_notes(column: "pd.Series") -> bool:
+    """Whether it holds an instrument's settings, beside the first rows of the data."""
+    return not column.name and bool(column.iloc[int(_NOTES * len(column)) + 20 :].isna().all())
+
+
+def _kind(cell: str, mark: str, gaps: set[str]) -> str:
+    if cell.lower() in gaps:
         return "gap"
-    return "number" if _NUMBER[mark].fullmatch(cell) else "date" if DATE.fullmatch(cell) else "text"
+    if _NUMBER[mark].fullmatch(cell):
+        return "number"
+    return "date" if DATE.fullmatch(cell) else "text"
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -99,9 +144,9 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _read(head: list[str], separator: str, mark: str) -> _Reading | None:
+def _read(head: list[str], separator: str, mark: str, gaps: set[str]) -> _Reading | None:
     rows = {k: _cells(line, separator) for k, line in enumerate(head) if line.strip()}
-    kinds = {k: [_kind(cell, mark) for cell in cells] for k, cells in rows.items()}
+    kinds = {k: [_kind(cell, mark, gaps) for cell in cells] for k, cells in rows.items()}
     numeric = [k for k in rows if "number" in kinds[k] and not head[k].startswith(("#", "%"))]
     if not numeric:
         return None
@@ -127,21 +172,13 @@ def _read(head: list[str], separator: str, mark: str) -> _Reading | None:
     if start is None or "number" not in columns:
         return None
     # A row with a faulty cell is still data, and must not pass for a title or a header.
-    earlier = [k for k in rows if k < start and len(rows[k]) == width]
+    earlier = [k for k in rows if k < start]
+    earlier = list(itertools.takewhile(lambda k: len(rows[k]) == width, reversed(earlier)))[::-1]
     while earlier and earlier[-1] in numeric and (len(earlier) > 1 or mark in head[earlier[-1]]):
         start = earlier.pop()
     above = [_cells(head[k].lstrip("#% "), separator) for k in rows if k < start]
     above = [cells for cells in above if any(cell.lower() not in _GAPS for cell in cells)]
-    # R leaves the cell over its row names out, and a line of units may stand under the names.
-    fitting = [[""] * (width - len(c)) + c for c in above if width - 1 <= len(c) <= width]
-    full = [cells for cells in above if len(cells) == width > 1 and all(cells[1:])]
-    header = (
-        full[-2:][0]
-        if full
-        else fitting[-1]
-        if fitting and len(above[-1]) >= min(width, 2)
-        else None
-    )
+    header = find_header(above, width, lambda cell: _kind(cell, mark, gaps) in ("number", "date"))
     # pandas names columns 0, 1, ... when they have no names.
     counted = [str(k) for k in range(width)]
     if not above and (rows[start] == ["", *counted[:-1]] or (rows[start] == counted and width > 2)):
@@ -159,32 +196,61 @@ def _read(head: list[str], separator: str, mark: str) -> _Reading | None:
     return _Reading(separator, mark, columns, header, start, (unread + ragged + skipped, misfit))
 
 
-def _choose(head: list[str], separator: str | None) -> _Reading:
+def _choose(head: list[str], separator: str | None, dialect: Dialect) -> tuple[_Reading, bool]:
+    """The best reading, and whether the other decimal mark reads the head as well."""
+    layouts = [
+        (s, d) for s, d in _LAYOUTS if separator in (None, s) and dialect.decimal in (None, d)
+    ]
     try:
-        layouts = [layout for layout in _LAYOUTS if separator in (None, layout[0])]
-        readings = [reading for layout in layouts if (reading := _read(head, *layout))]
+        readings = [
+            reading for layout in layouts if (reading := _read(head, *layout, dialect.gaps))
+        ]
     except csv.Error as error:
         raise DataError(f"This is not a text table: {error}.") from None
     if not readings:
-        raise DataError("No column of numbers was found.")
+        raise DataError("No column of numbers was found. If a long preamble hides it, give --skip.")
     best = min(readings, key=lambda reading: reading.flaws)
     tied = [reading for reading in readings if reading.flaws == best.flaws]
-    line = head[best.start]
-    if best.separator == "," and any(len(r.kinds) == 1 < len(best.kinds) for r in tied):
+    single = [r for r in tied if len(r.kinds) == 1 < len(best.kinds)]
+    # A name such as "Level, mm" has a comma too, but a blank after it.
+    named_apart = best.header is not None and ", " not in head[best.start - 1]
+    if best.separator == "," and single and dialect.decimal == ",":
+        return single[0], False
+    if best.separator == "," and single and not named_apart:
         raise DataError(
-            f"Line {best.start + 1}, {line!r}, may be two numbers or one with a decimal comma. "
-            "Add a header line that names the columns."
+            f"Line {best.start + 1}, {head[best.start]!r}, may be two numbers or one with a "
+            "decimal comma. Give the decimal mark with --decimal."
         )
-    # Cells such as 1,234 parse both ways. Thousands marks never need to be assumed here.
-    same = [reading for reading in tied if reading.separator == best.separator]
-    cells = [cell for line in head[best.start :] for cell in _cells(line, best.separator)]
-    commas = [cell for cell in cells if "," in cell and _kind(cell, ",") == "number"]
-    if len(same) > 1 and commas:
-        raise DataError(
-            f"{commas[0]!r} may have a decimal comma or a thousands mark. Save the file with "
-            "decimal points and no thousands marks."
-        )
-    return best
+    return best, sum(reading.separator == best.separator for reading in tied) > 1
+
+
+def _decimal_mark(columns: list["pd.Series"], european: bool) -> str:
+    """The one that these cells have, where a cell such as 1.500 or 1,500 may read both ways.
+
+    Args:
+        european: Whether the rest of the file is written as where points group thousands.
+    """
+    import pandas as pd
+
+    cells = pd.concat(columns) if columns else pd.Series([], dtype=str)
+    cells = cells[cells != ""]
+    misfits = {mark: (~cells.map(_NUMBER[mark].fullmatch).astype(bool)).sum() for mark in ".,"}
+    if misfits["."] != misfits[","]:
+        return min(misfits, key=misfits.__getitem__)
+    for mark, other in (".,", ",."):
+        for column in columns:
+            marked = column[column.map(_GROUPED[mark].fullmatch).astype(bool)]
+            # Nothing writes 818 without decimals and 1.500 with spare ones.
+            hundreds = column.str.fullmatch(r"[+-]?[1-9]\d\d").any()
+            if hundreds and marked.str.endswith("0").any():
+                return other
+        marked = cells[cells.map(_GROUPED[mark].fullmatch).astype(bool)]
+        if len(marked) and (mark == "," or european):
+            raise DataError(
+                f"In {marked.iloc[0]!r} the {mark!r} may be the decimal mark, or may group "
+                "thousands. Give the decimal mark with --decimal."
+            )
+    return "."
 
 
 def _without_blank_lines(frame: "pd.DataFrame", text: str) -> "pd.DataFrame":
@@ -208,14 +274,20 @@ def _without_blank_lines(frame: "pd.DataFrame", text: str) -> "pd.DataFrame":
     return kept
 
 
-def _numbers(column: "pd.Series", mark: str) -> "pd.Series":
-    cells = column.fillna("").astype(str).str.strip()
-    gap = cells.str.lower().isin(_GAPS)
+def _stripped(column: "pd.Series", dialect: Dialect) -> "pd.Series":
+    """Its cells as text, and empty where they stand for a gap."""
+    cells = column.astype(object).where(column.notna(), "").astype(str).str.strip()
+    return cells.mask(cells.str.lower().isin(dialect.gaps), "")
+
+
+def _numbers(cells: "pd.Series", mark: str) -> "pd.Series":
+    gap = cells == ""
     bad = ~gap & ~cells.map(_NUMBER[mark].fullmatch).astype(bool)
     if bad.any():
         line = bad.idxmax()
         raise DataError(
-            f"Line {line} has {cells[line]!r} where a number belongs. Leave a missing sample empty."
+            f"Line {line} has {cells[line]!r} where a number belongs. If that stands for a missing "
+            "sample, name it with --missing."
         )
     plain = cells.str.replace("," if mark == "." else ".", "").str.replace(mark, ".")
     return plain.mask(gap, "nan").map(float)

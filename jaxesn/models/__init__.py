@@ -1,11 +1,12 @@
 """Models: what they are, how they are fitted, and how they are run."""
 
+from ..data.ranges import Corridor
 from .baselines import Baseline, LastValue
 from .ensembles import Band, Ensemble
 from .filters import Filter, predict
 from .fitting import fit, fit_pieces, refit
 from .forecaster import Forecaster
-from .forecasting import forecast
+from .forecasting import corrections, forecast
 from .model import Fitting, Model, State
 from .recipes import Recipe, RidgeRecipe
 from .synchronizing import synchronize
@@ -13,6 +14,7 @@ from .synchronizing import synchronize
 __all__ = [
     "Band",
     "Baseline",
+    "Corridor",
     "Ensemble",
     "Filter",
     "Fitting",
@@ -22,6 +24,7 @@ __all__ = [
     "Recipe",
     "RidgeRecipe",
     "State",
+    "corrections",
     "fit",
     "fit_pieces",
     "forecast",

@@ -1,9 +1,9 @@
 """Several draws of one network, whose spread gives forecast intervals."""
 
 import functools
+import warnings
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +11,17 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .._backend import devices
 from .._backend.padding import unpad
-from ..checks import as_count, as_float, as_setting, require_shape
+from .._backend.pickling import Portable
+from .._backend.tracing import is_concrete
+from ..checks import as_count, as_float, as_setting, require_precision, require_shape
 from ..data.channels import Names
 from ..data.ranges import narrowed
-from ..data.series import Series
+from ..data.series import Series, is_several
+from ..errors import RangeWarning
 from .forecaster import Forecaster
 from .forecasting import Known, as_given, closed_loop, padded_steps
+from .model import as_observations
+from .screening import require_familiar
 from .synchronizing import synchronize
 
 LEVELS = np.linspace(0, 1, 201)
@@ -34,7 +39,7 @@ class Band(NamedTuple):
     members: Float[Array, "*starts members steps channels"]
 
 
-class Ensemble(eqx.Module):
+class Ensemble(Portable):
     """Networks that differ only in their random draw. `ensemble` makes one.
 
     An interval is the median ± q · √(s² + f²), where s is the members' spread at that step.
@@ -80,8 +85,20 @@ class Ensemble(eqx.Module):
         return self.members[0].stack_shape
 
     def synchronize(self, recent: Series) -> Float[Array, "*starts members dim"]:
-        """Each member's state after observing `recent`: one series or several."""
-        return jnp.stack([synchronize(member, recent) for member in self.members], axis=-2)
+        """Each member's state after observing `recent`: one series or several.
+
+        Raises:
+            DataError: As `jaxesn.synchronize` does, and if the data lie mostly outside the range
+                for which the intervals hold.
+        """
+        leader = self.members[0]
+        series = as_observations(leader, recent, "recent")
+        if is_concrete(self):
+            last = [item[-max(int(leader.fitting.washout), 1) :] for item in series]
+            require_familiar(leader.limited((self.low, self.high)), last, "recent")
+        checked = series if is_several(recent, leader.channels) else series[0]
+        with warnings.catch_warnings(action="ignore", category=RangeWarning):  # said once, above
+            return jnp.stack([synchronize(member, checked) for member in self.members], axis=-2)
 
     def forecast(
         self,
@@ -106,6 +123,7 @@ class Ensemble(eqx.Module):
             DataError: If the states, the level or the known values cannot be used.
         """
         leader, shape = self.members[0], (len(self.members), self.dimension)
+        require_precision(leader.dtype)
         start, steps = as_float(states, "states", leader.dtype), as_count(steps, "steps")
         require_shape(start, "states", (*start.shape[:-2], *shape))
         given = as_given(leader, known, (*start.shape[:-2], steps, leader.channels))
@@ -126,7 +144,9 @@ def _forecast(
 ) -> tuple[Band, Array]:
     models = jax.tree.map(lambda *leaves: jnp.stack(leaves), *whole.members)
     pairs = (models, jnp.moveaxis(states, -2, 0))
-    values, last = devices.map_over(lambda pair: closed_loop(*pair, steps, given, count), pairs)
+    values, last = devices.map_over(
+        lambda pair: closed_loop(pair[0], pair[1], steps, given, count), pairs
+    )
     center, spread = summarize(values, whole.low, whole.high)
     horizon, place = len(whole.floor), level * (len(LEVELS) - 1)
     lead = np.minimum(np.arange(steps), horizon - 1)
@@ -142,6 +162,8 @@ def _forecast(
         inner = jnp.clip(values, wide(whole.low)[None], wide(whole.high)[None])
         low, high = map(wide, narrowed(whole.low, whole.high))
         low, high = jnp.fmin(low, jnp.nanmin(inner, 0)), jnp.fmax(high, jnp.nanmax(inner, 0))
+        if (limits := whole.members[0].limits) is not None:
+            low = jnp.where(wide(limits[0]) == 0, jnp.maximum(low, 0), low)
         return jnp.clip(center + sign * width, low, high)
 
     parts = [center, end(-1), end(1)]

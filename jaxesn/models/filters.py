@@ -16,11 +16,17 @@ from .._backend.tracing import array_module, is_concrete, to_device
 from ..checks import has_nonfinite, require_shape
 from ..data import Scaling
 from ..data.channels import Names
+from ..data.frames import timing_of
 from ..data.gaps import bridge, may_have_gaps
 from ..data.series import Series, is_several
+from ..data.timeline import Sampling
 from ..errors import DataError, NumericalError
 from ..reservoirs.base import roll
+from .guards import report_guard
 from .model import Fitting, Model, State, as_observations, as_states, unnamed
+from .screening import require_familiar
+
+_SETTLING = 2000  # steps, in which even a slow reservoir comes to rest
 
 
 class Filter(Model):
@@ -32,22 +38,46 @@ class Filter(Model):
         target_scaling: From the targets' units to those of the readout.
         fitting: How it was fitted; None if it was learned online.
         target_names: Of the outputs, if the targets had any.
+        start: The state in which it begins a series, if not zero. See `at_rest`.
     """
 
     target_scaling: Scaling
     fitting: Fitting | None = None
+    start: Float[Array, " dim"] | None = eqx.field(default=None, kw_only=True)
     target_names: Names = eqx.field(static=True, default=None, kw_only=True)
 
     def __check_init__(self) -> None:
         if self.baseline is not None:
             raise DataError("increment is for a forecaster, and cannot go with targets.")
+        if self.corridor is not None:
+            raise DataError("A corridor is for a forecaster, and cannot go with targets.")
+        if self.start is not None:
+            require_shape(self.start, "start", (self.dimension,))
 
     @property
     def output_scaling(self) -> Scaling:
         return self.target_scaling
 
-    def named(self, names: Names, target_names: Names = None) -> Self:
-        return dataclasses.replace(self, names=names, target_names=target_names)
+    def initial_state(self) -> State:
+        return super().initial_state() if self.start is None else State(self.start, None)
+
+    def at_rest(self) -> Self:
+        """The same filter, but beginning each series as if the mean input had always held.
+
+        No input leads to the state zero, so a precise readout's outputs from there are wild.
+        """
+        return dataclasses.replace(self, start=_rest(unnamed(self)))
+
+    def named(
+        self, names: Names, target_names: Names = None, sampling: Sampling | None = None
+    ) -> Self:
+        return dataclasses.replace(self, names=names, target_names=target_names, sampling=sampling)
+
+
+@jax.jit
+def _rest(model: Filter) -> Array:
+    held = jnp.zeros((_SETTLING, model.channels), model.dtype)
+    return model.teacher_force(model.initial_state(), held, None).units
 
 
 def predict(
@@ -58,9 +88,10 @@ def predict(
     Args:
         model: From `fit` or `autofit` with targets.
         inputs: `(time, channels)`, or several such series as a list or a 3-D array. Gaps are
-            bridged.
+            bridged. A frame is run in the order of its index, and gets an output for each row.
         state: Where to start, one for each series: the one from `fit` continues the training data.
-            By default it starts from zero, and its first outputs are poor.
+            By default it is zero, or for a model from `autofit` at rest under the mean input. The
+            outputs of the first washout then lack their history.
 
     Returns:
         The `(time, outputs)` in the targets' units, and the state from which to go on. Several
@@ -69,6 +100,10 @@ def predict(
     Raises:
         DataError: If the model is no filter, or the inputs or the state do not suit it.
         NumericalError: If the outputs overflow.
+
+    Warns:
+        GuardWarning: If the model's limits changed the outputs.
+        RangeWarning, BadSampleWarning: As `synchronize` does.
     """
     if not isinstance(model, Filter):
         raise DataError("predict needs a model that was fitted with targets. Use forecast.")
@@ -76,28 +111,38 @@ def predict(
     starts: Any = None if state is None else as_states(model, state)
     if starts is not None:
         require_shape(starts, "state", (len(items), model.dimension)[not several :])
-    model = unnamed(model)
+    require_familiar(model, items, "inputs")
     if not several:
-        return _predict_one(model, items[0], starts)
+        values, last = predict_unchecked(model, items[0], starts)
+        return _by_row(values, inputs), last
     runs = [
-        _predict_one(model, item, None if starts is None else starts[index])
+        predict_unchecked(model, item, None if starts is None else starts[index])
         for index, item in enumerate(items)
     ]
     outputs, states = map(list, zip(*runs, strict=True))
     stack = array_module(runs).stack
     if isinstance(inputs, list | tuple):
-        return outputs, to_device(stack(states))
+        return list(map(_by_row, outputs, inputs)), to_device(stack(states))
     return to_device((stack(outputs), stack(states)))
 
 
-def _predict_one(model: Filter, inputs: Any, state: Any) -> tuple[Array, Array]:
+def _by_row(outputs: Array, inputs: Any) -> Array:
+    """One output for each row of a frame, in the frame's own order."""
+    places = timing_of(inputs).places
+    return outputs if places is None else to_device(array_module(outputs).asarray(outputs)[places])
+
+
+def predict_unchecked(model: Filter, inputs: Any, state: Any) -> tuple[Array, Array]:
+    """`predict` for one series that is known to suit the model."""
     length, gaps = len(inputs), may_have_gaps(inputs)
     if is_concrete(inputs) and gaps and np.isnan(inputs).all(axis=0).any():
         raise DataError(f"Input {np.isnan(inputs).all(axis=0).argmax()} is all gaps.")
     if is_concrete(model, inputs, state):
         inputs = pad(inputs, padded_length(length), np.nan if gaps else 0)
-    outputs, last = _predict(model, inputs, np.int32(length), state, gaps)
+    outputs, moved, last = _predict(unnamed(model), inputs, np.int32(length), state, gaps)
     outputs = unpad(outputs, length)
+    if moved is not None and is_concrete(outputs):
+        report_guard(model, np.asarray(outputs), np.asarray(moved)[:length], model.target_names)
     if has_nonfinite(outputs):
         raise NumericalError("The outputs overflowed. Use tanh, or inputs like those fitted.")
     return outputs, last
@@ -110,13 +155,14 @@ def _predict(
     count: Int[Array, ""],
     state: Float[Array, " dim"] | None,
     gaps: bool,
-) -> tuple[Float[Array, "time outputs"], Float[Array, " dim"]]:
-    """The rows after the first `count` are padding."""
+) -> tuple[Float[Array, "time outputs"], Float[Array, "time outputs"] | None, Float[Array, " dim"]]:
+    """The outputs, how far any limits moved them, and the last state. The rows after the first
+    `count` are padding."""
     reservoir = model.reservoir
     chunk = devices.chunk_rows(len(inputs), reservoir.width, "normal")
 
     def output(units: Array, _: None = None) -> Array:
-        return model.output(State(units, None))
+        return model.estimate(State(units, None))
 
     def run(units: Array, rows: Array, count: Array) -> tuple[Array, Array]:
         if model.outputs <= linalg.FEW:  # then no states need be stored
@@ -131,6 +177,8 @@ def _predict(
         return lax.cond(item[1] > 0, run, skip, units, *item)
 
     scaled = model.scaling.encode(bridge(inputs) if gaps else inputs)
-    start = reservoir.initial_state() if state is None else state
+    start = model.initial_state().units if state is None else state
     last, outputs = lax.scan(advance, start, rollouts.in_chunks(scaled, count, chunk))
-    return model.target_scaling.decode(outputs.reshape(-1, model.outputs)[: len(inputs)]), last
+    outputs = outputs.reshape(-1, model.outputs)[: len(inputs)]
+    values = model.decode(outputs)
+    return values, values - model.target_scaling.decode(outputs) if model.is_guarded else None, last

@@ -10,19 +10,22 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .._backend.tracing import array_module, is_concrete, pick
-from ..checks import has_nonfinite
+from ..checks import has_nonfinite, require_precision
 from ..data import Block, Dataset, Stream
 from ..data.dataset import LONGEST_WASHOUT
+from ..data.frames import sampling_of
 from ..data.gaps import may_have_gaps
-from ..data.ranges import LIMIT_ROOM
+from ..data.ranges import LIMIT_ROOM, Corridor, Guard
 from ..data.series import Series
 from ..data.stream import from_pieces
+from ..data.timeline import is_sampled_as
 from ..errors import DataError, NumericalError
 from ..reservoirs import Reservoir
 from .filters import Filter
 from .forecaster import Forecaster, require_forecaster
 from .model import Model
 from .recipes import Recipe, RidgeRecipe
+from .screening import without_bad_samples
 from .synchronizing import synchronize
 
 
@@ -31,7 +34,7 @@ class FitOptions(TypedDict, total=False):
 
     ridge: ArrayLike
     washout: int | None
-    dt: ArrayLike
+    dt: ArrayLike | None
     known: Sequence[int | str]
     noise: ArrayLike
     key: PRNGKeyArray | None
@@ -67,7 +70,7 @@ def fit(
     *,
     ridge: ArrayLike = 1e-6,
     washout: int | None = None,
-    dt: ArrayLike = 1.0,
+    dt: ArrayLike | None = None,
     known: Sequence[int | str] = (),
     noise: ArrayLike = 0.0,
     key: PRNGKeyArray | None = None,
@@ -83,13 +86,15 @@ def fit(
         reservoir: It stays as it is: only the readout is fitted.
         series: `(time, channels)`, or a list of such series of any lengths, each of which starts
             from a fresh state. NaN is a gap: it is bridged as an input and masked as a target. A
-            generator gives consecutive pieces of one series, as in `fit_pieces`.
+            generator gives consecutive pieces of one series, as in `fit_pieces`. A frame's rows
+            are put in the order of its index, and missing ones become gaps.
         targets: `(time, outputs)`, or a list of such. Row k is fitted from the series up to and
             including its row k. NaN masks a target, channel by channel.
         ridge: Weight of ‖W‖² against the sum of squared errors (λ in Hart, Hook and Dawes).
         washout: States left out at the start of each series: by default a fifth of the shortest,
             and at most 200.
-        dt: Time between samples.
+        dt: Time between samples. By default it is that of a frame's index or a `Table`, in days
+            for dates and in months for monthly ones; and else one.
         known: Channels, by name or index, that are inputs: `forecast` is given their coming values.
         noise: Standard deviation of Gaussian noise added to the inputs, in units of each
             channel's own. It teaches the model to return to the attractor.
@@ -141,7 +146,7 @@ def fit_pieces(
     pieces: Iterable[Any],
     *,
     washout: int | None = LONGEST_WASHOUT,
-    dt: ArrayLike = 1.0,
+    dt: ArrayLike | None = None,
     known: Sequence[int | str] = (),
     **options: Any,
 ) -> tuple[Model, Float[Array, " dim"]]:
@@ -177,7 +182,7 @@ def refit(
     Args:
         model: Its settings, known inputs and names carry over. So do its limits, widened where
             the series goes beyond them.
-        series: As in `fit`.
+        series: As in `fit`. Codes and wild samples far outside the model's own data are gaps.
         reservoir: Another one to use.
         **changes: Other values for any of `fit`'s options.
 
@@ -204,20 +209,21 @@ def like(
         **changes,
     }
     same_channels = reservoir.inputs == model.channels
+    sampling = sampling_of(series)[0]
+    resampled = sampling and model.sampling and not is_sampled_as(sampling, model.sampling, 0)
     data_options = _data_options(
         reservoir,
         washout=options.pop("washout", how.washout),
-        dt=options.pop("dt", model.dt),
+        dt=options.pop("dt", None if resampled else model.dt),
         known=options.pop("known", model.known),
         names=model.names if same_channels else None,
     )
     data, recipe = Dataset.of(series, **data_options), RidgeRecipe.of(reservoir, **options)
+    if same_channels:
+        data = dataclasses.replace(data, series=without_bad_samples(model, data.series, "series"))
     if "increment" not in changes:
         recipe = dataclasses.replace(recipe, baseline=model.baseline)
-    if model.limits is not None:
-        if not same_channels:
-            raise DataError("The model's limits are for other channels. Use model.limited(None).")
-        recipe = recipe.limited(_widened(model.limits, data))
+    recipe = recipe.guarded(_guard_like(model, data))
     return recipe, data
 
 
@@ -249,8 +255,8 @@ def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array
         state = synchronize(model, tail)
     elif not is_concrete(tail):
         state = lax.cond(jnp.isnan(tail).any(), lambda: synchronize(model, tail), lambda: state)
-    if data.names or data.target_names:
-        model = model.named(data.names, data.target_names)
+    if data.names or data.target_names or data.sampling:
+        model = model.named(data.names, data.target_names, data.sampling)
     return model, state
 
 
@@ -266,7 +272,20 @@ def _fit(recipe: Recipe, block: Block, earlier: Any) -> tuple[Model, Array]:
 
 
 def _data_options(reservoir: Reservoir, **options: Any) -> dict[str, Any]:
+    require_precision(reservoir.dtype)
     return {"channels": reservoir.inputs, "dtype": reservoir.dtype, **options}
+
+
+def _guard_like(model: Forecaster, data: Dataset) -> Guard:
+    """The model's own guard, made to suit other data."""
+    limits, corridor = model.limits, model.corridor
+    if model.is_guarded and data.channels != model.channels:
+        if not is_concrete(data.series):
+            raise DataError("The model's limits are for other channels. Use model.limited(None).")
+        return Guard.of(data.series, stationary=corridor is None)
+    if corridor is not None and is_concrete(data.series):
+        corridor = Corridor.of(data.series)
+    return Guard(None if limits is None else _widened(limits, data), corridor)
 
 
 def _widened(limits: Array, data: Dataset) -> Array:
@@ -274,5 +293,6 @@ def _widened(limits: Array, data: Dataset) -> Array:
     values, (low, high) = xp.concatenate(data.series), xp.asarray(limits)
     least, most = xp.nanmin(values, axis=0), xp.nanmax(values, axis=0)
     room = LIMIT_ROOM * (most - least)
-    low, high = xp.where(least < low, least - room, low), xp.where(most > high, most + room, high)
+    lower = xp.where(least >= 0, xp.maximum(least - room, 0), least - room)
+    low, high = xp.where(least < low, lower, low), xp.where(most > high, most + room, high)
     return xp.stack([low, high])

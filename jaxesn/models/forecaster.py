@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from .._backend import rollouts
@@ -22,7 +23,8 @@ _ON_LIMIT = 1e-4  # standard deviations from a limit, within which a value lies 
 class Forecaster(Model, Map):
     """A `Model` whose output is the next sample. `fit`, `autofit` and `load` make one.
 
-    Its state is the reservoir's, followed by the last scaled input if it has a `baseline`.
+    Its state is the reservoir's, followed by the last scaled input if it has a `baseline`, and by
+    the anchor of its `corridor` if it has one.
 
     Attributes:
         mean, spread: The mean and standard deviation of each channel of the training data.
@@ -67,15 +69,32 @@ class Forecaster(Model, Map):
         Returns:
             The next state, and the scaled sample that led to it.
         """
-        sample = self.output(state)
-        if given is not None:
-            sample = jnp.where(jnp.isnan(given), sample, given)
-        return self.update(state, sample), sample
+        sample = _given_or(given, self.output(state))
+        after = self.update(state, sample)
+        if self.corridor is not None and state.anchor is not None:
+            pace = self.corridor.pace / self.scaling.scale
+            anchor = _given_or(given, jnp.clip(sample, state.anchor - pace, state.anchor + pace))
+            after = after._replace(anchor=lax.stop_gradient(anchor))
+        return after, sample
 
     def step(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
         """The closed loop as a map. Any `known` inputs are held at their training mean."""
-        held = self.inputs_among(self.scaling.encode(self.mean))
-        return self.join(self.advance(self.split(x), held)[0])
+        return self.step_with(x, self.inputs_among(self.scaling.encode(self.mean)))
+
+    def step_with(
+        self, x: Float[Array, " dim"], given: Float[Array, " channels"] | None
+    ) -> Float[Array, " dim"]:
+        """`advance` for a joined state, as the analyses see it.
+
+        It goes where a forecast goes, but its Jacobian is that of the network alone. The slope of
+        a limit is zero, and says nothing about the dynamics.
+        """
+        state = self.split(x)
+        guarded = self.join(self.advance(state, given)[0])
+        if not self.is_guarded:
+            return guarded
+        free = self.join(self.update(state, _given_or(given, self.estimate(state))))
+        return lax.stop_gradient(guarded) + (free - lax.stop_gradient(free))
 
     def inputs_among(self, samples: Float[Array, "... channels"]) -> Any:
         """The samples with NaN in all but the `known` channels; None if there are none."""
@@ -100,19 +119,26 @@ class Forecaster(Model, Map):
 
         lines, trusted = bridge(samples), jnp.array(state is not None)
         if state is None:
-            state = self.initial_state()
-            state = state if state.last is None else state._replace(last=lines[0])
+            state = self.state_of(self.reservoir.initial_state(), lines[0])
         return rollouts.run(step, (state, lines[0], trusted), (samples, lines), count=count)[0][0]
 
     def pinned(self, values: Float[Array, "*rows channels"]) -> Bool[Array, "*rows"]:
-        """Which rows of a forecast have a prediction that lies on the limits."""
+        """Which rows of a forecast have a prediction that lies on the limits.
+
+        A floor of zero does not count, since the data themselves lie on it.
+        """
         if self.limits is None:
             return jnp.zeros(values.shape[:-1], bool)
         wide = functools.partial(jnp.broadcast_to, shape=values.shape)
         low, high = self.limits
+        low = jnp.where(low == 0, -jnp.inf, low)
         distance = jnp.minimum(values - wide(low), wide(high) - values)
         predicted = (self.spread > 0) & ~self.is_known
         return jnp.any((distance < _ON_LIMIT * wide(self.spread)) & wide(predicted), axis=-1)
+
+
+def _given_or(given: Array | None, own: Array) -> Array:
+    return own if given is None else jnp.where(jnp.isnan(given), own, given)
 
 
 def require_forecaster(model: Any) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
@@ -15,9 +16,11 @@ from .._backend.padding import pad, padded_length, unpad
 from .._backend.tracing import array_module, is_concrete
 from ..checks import as_count, as_float
 from ..data.channels import as_channels, channel_labels
+from ..data.frames import timing_of
 from ..errors import DataError, DivergenceWarning, NumericalError
 from .forecaster import Forecaster, require_forecaster
-from .model import as_states, unnamed
+from .guards import report_guard
+from .model import State, as_states, unnamed
 
 _FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
 _LEAST_STEPS = 64  # to pad to; few, since the padding is held once for each start
@@ -54,19 +57,53 @@ def forecast(
             as they are.
 
     Warns:
-        DivergenceWarning: If the forecast runs far outside the training data.
+        GuardWarning: If the model's limits changed the forecast. It names the steps, and
+            `corrections` gives the amounts.
+        DivergenceWarning: If a model without limits runs far outside the training data.
     """
+    values, moved, last, given = _run(model, state, steps, known)
+    if is_concrete(values):
+        _report_divergence(model, np.asarray(values), given)
+        if moved is not None:
+            report_guard(
+                model,
+                np.asarray(values),
+                np.asarray(moved)[..., : values.shape[-2], :],
+                model.names,
+            )
+    return values, last
+
+
+def corrections(
+    model: Forecaster,
+    state: Float[ArrayLike, "*starts dim"],
+    steps: int,
+    *,
+    known: Known | None = None,
+) -> Float[Array, "*starts steps channels"]:
+    """Where a model's limits or corridor act on a forecast, and by how much.
+
+    Args:
+        model, state, steps, known: As in `forecast`.
+
+    Returns:
+        Each value of the forecast less the network's own estimate of it, in the data's units. It is
+        zero where no guard acted.
+    """
+    values, moved, _, _ = _run(model, state, steps, known)
+    return jnp.zeros_like(values) if moved is None else unpad(moved, steps, axis=-2)
+
+
+def _run(model: Forecaster, state: Any, steps: int, known: Known | None) -> tuple[Any, ...]:
+    """The values, their padded corrections, the last state, and what was given."""
     require_forecaster(model)
     start, steps = as_states(model, state), as_count(steps, "steps")
     shape = (*start.shape[:-1], steps, model.channels)
     require_room(3 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
     given = as_given(model, known, shape)
     size, padded, count = padded_steps((model, start), steps, given)
-    values, last = closed_loop(unnamed(model), start, size, padded, count)
-    values = unpad(values, steps, axis=-2)
-    if is_concrete(values):
-        _report_divergence(model, np.asarray(values), given)
-    return values, last
+    values, moved, last = guarded_loop(unnamed(model), start, size, padded, count)
+    return unpad(values, steps, axis=-2), moved, last, given
 
 
 def padded_steps(arguments: Any, steps: int, given: Any) -> tuple[int, Any, Any]:
@@ -77,7 +114,6 @@ def padded_steps(arguments: Any, steps: int, given: Any) -> tuple[int, Any, Any]
     return size, None if given is None else pad(given, size, axis=-2), np.int32(steps)
 
 
-@jax.jit(static_argnums=2)
 def closed_loop(
     model: Forecaster,
     state: Float[Array, "*starts dim"],
@@ -87,13 +123,33 @@ def closed_loop(
 ) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
     """`forecast` without its checks. What is `given` is NaN where the model is to predict, and the
     steps after the first `count` are padding."""
+    values, _, last = guarded_loop(model, state, steps, given, count)
+    return values, last
+
+
+@jax.jit(static_argnums=2)
+def guarded_loop(
+    model: Forecaster, state: Array, steps: int, given: Array | None, count: Array | None
+) -> tuple[Array, Array | None, Array]:
+    """The values of `closed_loop`, their `corrections` if the model is guarded, and its state."""
     if state.ndim > 1:
-        return jax.vmap(lambda x, own: closed_loop(model, x, steps, own, count))(state, given)
+        return jax.vmap(lambda x, own: guarded_loop(model, x, steps, own, count))(state, given)
+
+    def step(state: State, given: Array | None) -> tuple[State, Array]:
+        after, sample = model.advance(state, given)
+        if not model.is_guarded:
+            return after, sample
+        return after, jnp.concatenate([sample, model.output(state) - model.estimate(state)])
+
     scaled = None if given is None else model.scaling.encode_gaps(given)
-    last, values = rollouts.run(
-        model.advance, model.split(state), scaled, length=steps, count=count
-    )
-    return model.scaling.decode(values), model.join(last)
+    last, rows = rollouts.run(step, model.split(state), scaled, length=steps, count=count)
+    values, moved = model.decode(rows[:, : model.channels]), None
+    if model.is_guarded:
+        moved = rows[:, model.channels :] * model.scaling.scale[None]
+    if given is not None:
+        values = jnp.where(jnp.isnan(given), values, given)
+        moved = None if moved is None else jnp.where(jnp.isnan(given), moved, 0)
+    return values, moved, model.join(last)
 
 
 def as_given(model: Forecaster, known: Known | None, shape: tuple[int, ...]) -> Any:
@@ -114,7 +170,9 @@ def as_given(model: Forecaster, known: Known | None, shape: tuple[int, ...]) -> 
     columns = [np.full(shape[:-1], np.nan, model.dtype)] * model.channels
     for index, label in zip(indices, labels, strict=True):
         name = f"known[{label!r}]"
-        values = as_float(known[label], name, model.dtype)
+        timing = timing_of(known[label], name)
+        timing.require(model.sampling, steps, name)
+        values = timing.arranged(as_float(known[label], name, model.dtype))
         values = array_module(values).asarray(values)
         values = values[:, 0] if values.shape == (steps, 1) else values
         if values.shape not in (shape[:-1], (steps,)):
@@ -130,6 +188,8 @@ def _report_divergence(model: Forecaster, values: np.ndarray, given: np.ndarray 
     near = np.abs(values - mean) <= _FAR * np.where(spread > 0, spread, np.inf)
     if given is not None:
         near |= ~np.isnan(given)
+    if model.corridor is not None:  # a trend may lead anywhere
+        near |= np.isfinite(values)
     if near.all():
         return
     step = np.argwhere(~near)[:, -2].min()

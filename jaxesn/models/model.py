@@ -7,20 +7,25 @@ from typing import Any, NamedTuple, Self, TypeVar
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from .._backend import rollouts
+from .._backend.pickling import Portable
 from .._backend.tracing import array_module, to_device
-from ..checks import as_float, as_setting, require_finite, require_shape
+from ..checks import as_float, as_setting, require_finite, require_precision, require_shape
 from ..data import Scaling
 from ..data.channels import Names
 from ..data.gaps import bridge
+from ..data.ranges import Corridor, unbounded
 from ..data.series import as_series_list
+from ..data.timeline import Sampling
 from ..errors import DataError
 from ..readouts import Linear, Tiled
 from ..reservoirs import Reservoir
 from ..reservoirs.base import group_features
 from .baselines import Baseline
+from .screening import without_bad_samples
 
 
 class State(NamedTuple):
@@ -29,10 +34,12 @@ class State(NamedTuple):
     Attributes:
         units: The reservoir's own state.
         last: The last scaled input, if the model has a baseline.
+        anchor: The scaled level that its corridor follows, if it has one.
     """
 
     units: Float[Array, " size"]
     last: Float[Array, " channels"] | None
+    anchor: Float[Array, " channels"] | None = None
 
 
 class Fitting(eqx.Module):
@@ -43,6 +50,7 @@ class Fitting(eqx.Module):
         samples: The rows of the training data.
         residual: The root mean square one-step error of each output there, in scaled units.
         gaps: The values that were missing from the data.
+        extent: The least and the greatest input of each channel.
     """
 
     ridge: Float[Array, ""]
@@ -53,9 +61,10 @@ class Fitting(eqx.Module):
     standardize: bool = eqx.field(static=True)
     intercept: bool = eqx.field(static=True)
     gaps: Int[Array, ""] | None = None
+    extent: Float[Array, "2 channels"] | None = None
 
 
-class Model(eqx.Module):
+class Model(Portable):
     """What a `Forecaster` and a `Filter` share. Everything that runs a model uses these methods.
 
     `update` takes in a sample and `output` reads the result. Both work in scaled units, so that a
@@ -67,7 +76,10 @@ class Model(eqx.Module):
         scaling: From the data's units to those that the reservoir sees.
         baseline: A first guess that is added to the readout, if any.
         limits: The lowest and highest outputs that it may give, if any. Set them by `limited`.
+        corridor: Further limits, which move with the level of data that drift.
         names: Of the channels, if the training data had any. Later input is matched by them.
+        sampling: The unit and step of the training data's times, if they had any. Later input that
+            has times must agree.
     """
 
     reservoir: Reservoir
@@ -75,7 +87,9 @@ class Model(eqx.Module):
     scaling: Scaling
     baseline: Baseline | None = eqx.field(default=None, kw_only=True)
     limits: Float[Array, "2 outputs"] | None = eqx.field(default=None, kw_only=True)
+    corridor: Corridor | None = eqx.field(default=None, kw_only=True)
     names: Names = eqx.field(static=True, default=None, kw_only=True)
+    sampling: Sampling | None = eqx.field(static=True, default=None, kw_only=True)
 
     def __check_init__(self) -> None:
         require_shape(self.scaling.center, "The scaling", (self.channels,))
@@ -85,6 +99,8 @@ class Model(eqx.Module):
         require_shape(self.readout, "The readout", (self.outputs, width))
         if self.limits is not None:
             require_shape(self.limits, "limits", (2, self.outputs))
+        if self.corridor is not None:
+            require_shape(self.corridor.middle, "The corridor", (self.channels,))
         if self.names is not None and len(self.names) != self.channels:
             raise DataError(f"{self.channels} channels cannot have the names {self.names}.")
 
@@ -106,7 +122,13 @@ class Model(eqx.Module):
     @property
     def dimension(self) -> int:
         """The length of a state."""
-        return self.reservoir.size + (0 if self.baseline is None else self.channels)
+        kept = (self.baseline is not None) + (self.corridor is not None)
+        return self.reservoir.size + kept * self.channels
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether limits or a corridor hold its outputs in range."""
+        return self.limits is not None or self.corridor is not None
 
     @property
     def dtype(self) -> np.dtype:
@@ -120,39 +142,62 @@ class Model(eqx.Module):
 
     def initial_state(self) -> State:
         """The state before any sample."""
-        last = None if self.baseline is None else jnp.zeros(self.channels, self.dtype)
-        return State(self.reservoir.initial_state(), last)
+        return self.state_of(self.reservoir.initial_state(), jnp.zeros(self.channels, self.dtype))
+
+    def state_of(self, units: Float[Array, " size"], sample: Float[Array, " channels"]) -> State:
+        """The state in which the reservoir has just observed this scaled sample."""
+        last = None if self.baseline is None else sample
+        return State(units, last, None if self.corridor is None else lax.stop_gradient(sample))
 
     def update(self, state: State, sample: Float[Array, " channels"]) -> State:
         """The state after one more scaled sample."""
-        last = None if self.baseline is None else sample
-        return State(self.reservoir.step(state.units, sample), last)
+        return self.state_of(self.reservoir.step(state.units, sample), sample)
+
+    def estimate(self, state: State) -> Float[Array, " outputs"]:
+        """`output` before any limits or corridor act on it."""
+        if isinstance(self.readout, Tiled):
+            estimate = self.readout(group_features(self.reservoir, state.units))
+        else:
+            estimate = self.readout(self.reservoir.features(state.units))
+        if self.baseline is not None and state.last is not None:
+            estimate += self.baseline(state.last)
+        return estimate
 
     def output(self, state: State) -> Float[Array, " outputs"]:
         """What the model reads from a state, in scaled units: for a forecaster, the next sample."""
-        if isinstance(self.readout, Tiled):
-            output = self.readout(group_features(self.reservoir, state.units))
-        else:
-            output = self.readout(self.reservoir.features(state.units))
-        if self.baseline is not None and state.last is not None:
-            output += self.baseline(state.last)
+        output, scaling = self.estimate(state), self.output_scaling
+        if self.corridor is not None and state.anchor is not None:
+            sides = self.corridor.sides(scaling.decode(state.anchor))
+            output = jnp.clip(output, *scaling.encode(sides))
         if self.limits is not None:
-            low, high = self.output_scaling.encode(self.limits)
-            output = jnp.clip(output, low, high)
+            output = jnp.clip(output, *scaling.encode(self.limits))
         return output
+
+    def decode(self, outputs: Float[Array, "... outputs"]) -> Float[Array, "... outputs"]:
+        """Scaled outputs in the data's units. One that is held by a limit becomes exactly that."""
+        values = self.output_scaling.decode(outputs)
+        if self.limits is None:
+            return values
+        low, high, scaled_low, scaled_high = (
+            jnp.broadcast_to(end, values.shape)
+            for end in (*self.limits, *self.output_scaling.encode(self.limits))
+        )
+        values = jnp.where(outputs <= scaled_low, low, jnp.maximum(values, low))
+        return jnp.where(outputs >= scaled_high, high, jnp.minimum(values, high))
 
     def observe(self, x: Float[Array, " dim"]) -> Float[Array, " outputs"]:
         """`output` for the joined state `x`, in the data's units."""
-        return self.output_scaling.decode(self.output(self.split(x)))
+        return self.decode(self.output(self.split(x)))
 
     def split(self, x: Float[Array, " dim"]) -> State:
         """A state as callers see it, taken apart."""
-        size = self.reservoir.size
-        return State(x[:size], None if self.baseline is None else x[size:])
+        size, channels = self.reservoir.size, self.channels
+        last = None if self.baseline is None else x[size : size + channels]
+        return State(x[:size], last, None if self.corridor is None else x[-channels:])
 
     def join(self, state: State) -> Float[Array, " dim"]:
         """A state as callers see it: one array."""
-        return state.units if state.last is None else jnp.concatenate([state.units, state.last])
+        return jnp.concatenate([part for part in state if part is not None])
 
     def teacher_force(
         self, state: State, samples: Float[Array, "time channels"], count: Int[Array, ""] | None
@@ -180,16 +225,19 @@ class Model(eqx.Module):
 
         Args:
             limits: `(low, high)` in the data's units, each one number or one for each output.
-                An end may be infinite. None takes the limits off.
+                An end may be infinite. None takes the limits off; a `corridor` stays.
 
         Raises:
             DataError: If a low end lies above its high end, or a shape is wrong.
         """
         return dataclasses.replace(self, limits=as_limits(limits, self.outputs, self.dtype))
 
-    def named(self, names: Names, target_names: Names = None) -> Self:
-        """The same model with these names for its channels, and a filter's for its targets."""
-        return dataclasses.replace(self, names=names)
+    def named(
+        self, names: Names, target_names: Names = None, sampling: Sampling | None = None
+    ) -> Self:
+        """The same model with these names for its channels, a filter's for its targets, and this
+        `sampling`."""
+        return dataclasses.replace(self, names=names, sampling=sampling)
 
 
 Kind = TypeVar("Kind", bound=Model)
@@ -200,7 +248,7 @@ Kind = TypeVar("Kind", bound=Model)
 def unnamed(model: Kind) -> Kind:
     """The model as it goes into compiled code. Names are static, so each new set of them would
     compile again."""
-    if model.names is None and getattr(model, "target_names", None) is None:
+    if not (model.names or model.sampling or getattr(model, "target_names", None)):
         return model
     return model.named(None)
 
@@ -209,7 +257,10 @@ def as_observations(model: Model, value: Any, name: str) -> list[Any]:
     """One series or several, checked against the model's channels and put in their order."""
     _require_single(model)
     channels, names = model.channels, model.names
-    return as_series_list(value, name, channels=channels, dtype=model.dtype, names=names)
+    series = as_series_list(
+        value, name, channels=channels, dtype=model.dtype, names=names, sampling=model.sampling
+    )
+    return without_bad_samples(model, series, name)
 
 
 def as_states(model: Model, value: Any) -> Any:
@@ -226,13 +277,9 @@ def as_states(model: Model, value: Any) -> Any:
 
 
 def _require_single(model: Model) -> None:
+    require_precision(model.dtype)
     if model.stack_shape:
         raise DataError(f"This is a stack of {model.stack_shape} models. Run it with jax.vmap.")
-
-
-def unbounded(dtype: np.dtype) -> float:
-    """A limit that stands for infinity, which no file may hold."""
-    return float(np.finfo(dtype).max) ** 0.5
 
 
 def as_limits(limits: Any, outputs: int, dtype: np.dtype) -> Float[Array, "2 outputs"] | None:

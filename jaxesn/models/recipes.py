@@ -14,9 +14,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from .._backend import devices
 from .._backend.memory import require_room
-from .._backend.tracing import is_concrete, staged
+from .._backend.tracing import is_concrete, pick, staged
 from ..checks import as_count, as_setting, require_choice
 from ..data import Block, Dataset, Scaling, Statistics, Stream
+from ..data.ranges import Guard
 from ..data.scaling import center_and_spread
 from ..errors import DataError
 from ..readouts import SOLVERS, choose_solver
@@ -37,10 +38,10 @@ class Recipe(eqx.Module):
     They must pass through the same states under teacher forcing.
 
     Attributes:
-        limits: Those of the model, as in `Model.limited`.
+        guard: The limits and the corridor that the model is to have.
     """
 
-    limits: eqx.AbstractVar[Float[Array, "2 outputs"] | None]
+    guard: eqx.AbstractVar[Guard]
 
     @property
     @abc.abstractmethod
@@ -79,9 +80,9 @@ class Recipe(eqx.Module):
         """An equivalent recipe whose structure does not depend on its values."""
         return self
 
-    def limited(self, limits: Float[Array, "2 outputs"] | None) -> Self:
-        """The recipe for the same model with other limits."""
-        return dataclasses.replace(self, limits=limits)
+    def guarded(self, guard: Guard) -> Self:
+        """The recipe for the same model under another guard."""
+        return dataclasses.replace(self, guard=guard)
 
 
 class RidgeRecipe(Recipe):
@@ -97,7 +98,7 @@ class RidgeRecipe(Recipe):
     noise: Float[Array, ""] | None
     key: PRNGKeyArray | None
     baseline: Baseline | None
-    limits: Float[Array, "2 outputs"] | None
+    guard: Guard
     standardize: bool = eqx.field(static=True)
     intercept: bool = eqx.field(static=True)
     solver: str = eqx.field(static=True)
@@ -142,7 +143,7 @@ class RidgeRecipe(Recipe):
             noise=jitter if noisy else None,
             key=key,
             baseline=baseline,
-            limits=None,
+            guard=Guard(),
             standardize=bool(standardize),
             intercept=bool(intercept),
             solver=solver,
@@ -184,6 +185,7 @@ class RidgeRecipe(Recipe):
         parts = self._regressions(block, statistics)
         readouts, residuals, units = parts.solve(earlier, self.ridges)
         scaling, target_scaling = self._scalings(block, statistics)
+        limits, corridor = self.guard
 
         def model(readout: Any, residual: Array, ridge: Array) -> Model:
             fitting = Fitting(
@@ -195,10 +197,11 @@ class RidgeRecipe(Recipe):
                 standardize=self.standardize,
                 intercept=self.intercept,
                 gaps=statistics.gaps,
+                extent=statistics.extent,
             )
             if block.targets is not None:
                 return Filter(
-                    self.reservoir, readout, scaling, target_scaling, fitting, limits=self.limits
+                    self.reservoir, readout, scaling, target_scaling, fitting, limits=limits
                 )
             return Forecaster(
                 reservoir=self.reservoir,
@@ -209,14 +212,14 @@ class RidgeRecipe(Recipe):
                 dt=block.dt,
                 fitting=fitting,
                 baseline=self.baseline,
-                limits=self.limits,
+                limits=limits,
+                corridor=corridor,
                 known=block.known,
             )
 
-        state = units
-        if self.baseline is not None and block.targets is None:
-            state = jnp.concatenate([units, parts.rows.inputs[block.length - 1]])
-        return jax.vmap(model)(readouts, residuals, self.ridges), state
+        models = jax.vmap(model)(readouts, residuals, self.ridges)
+        first = pick(models, 0)
+        return models, first.join(first.state_of(units, parts.rows.inputs[block.length - 1]))
 
     def cross_validate(self, block: Block, folds: int) -> Float[Array, "variants outputs"]:
         rows = self._rows(block, block.statistics())

@@ -15,8 +15,10 @@ from ..data.series import Series, is_several
 from ..errors import DataError
 from .forecaster import require_forecaster
 from .model import Model, State, as_observations, as_states, unnamed
+from .screening import require_familiar
 
 _LEAST_OF_SEVERAL = 64  # rows to pad to, where the padding is held once for each series
+_FORGOTTEN = 1e-3  # scaled units by which the start may still move the output
 
 
 def synchronize(
@@ -30,13 +32,18 @@ def synchronize(
             array. A forecaster fills a gap with its own prediction once that beats persistence,
             and with a straight line before.
         state: Where to go on from, one for each series. By default it starts from zero, and
-            `recent` should then be as long as the washout.
+            `recent` must then be as long as the washout, or long enough to forget that start.
 
     Returns:
         The state after the last sample; for several series, a stack of states.
 
     Raises:
-        DataError: If the series or the state do not suit the model.
+        DataError: If the series or the state do not suit the model: among other faults, if the
+            series is too short, or lies mostly where the model's limits could not follow it.
+
+    Warns:
+        RangeWarning: If the last samples lie far outside the training data.
+        BadSampleWarning: If missing-value codes or wild samples were made gaps.
     """
     if not isinstance(model, Model):
         require_forecaster(model)
@@ -44,10 +51,44 @@ def synchronize(
     starts = None if state is None else as_states(model, state)
     if starts is not None and starts.shape[:-1] != ((len(items),) if several else ()):
         raise DataError(f"Give one state for each series, not {starts.shape} for {len(items)}.")
-    gaps = any(map(may_have_gaps, items))
-    if gaps and starts is None and is_concrete(items) and any(np.isnan(x).all() for x in items):
+    if starts is None and is_concrete(items) and any(np.isnan(x).all() for x in items):
         raise DataError("recent is all gaps, so there is nothing to synchronize with.")
+    fitting = getattr(model, "fitting", None)
+    if fitting is not None and is_concrete(model, items):
+        washout, rows = int(fitting.washout), list(map(np.asarray, items))
+        require_familiar(model, [item[-max(washout, 1) :] for item in rows], "recent")
+        for item in rows if starts is None else ():
+            _require_history(model, item, washout)
+    return _synchronize(model, items, starts, several)
 
+
+def _require_history(model: Any, recent: np.ndarray, washout: int) -> None:
+    """Refuse a series that is too short for the model to forget where it started.
+
+    The washout is often far more than is needed, so a shorter series is put to the test: it must
+    lead to the same output from another start.
+    """
+    count = len(recent) - int(np.isnan(recent).all(axis=1).argmin())
+    if count >= washout:
+        return
+    recent, elsewhere = recent[-count:], model.scaling.decode(jnp.ones(model.channels, model.dtype))
+    other = np.concatenate([np.tile(np.asarray(elsewhere), (washout, 1)), recent])
+    states = _synchronize(model, [recent, other], None, several=True)
+    doubt = np.abs(np.subtract(*np.asarray(_estimates(unnamed(model), states))))
+    if np.any(doubt > np.maximum(np.asarray(model.fitting.residual), _FORGOTTEN)):
+        raise DataError(
+            f"recent has {count} samples, too few for this model to forget its start. Give "
+            f"{washout} or more, or the state from before them."
+        )
+
+
+@jax.jit
+def _estimates(model: Model, states: Array) -> Array:
+    return jax.vmap(lambda x: model.estimate(model.split(x)))(states)
+
+
+def _synchronize(model: Model, items: list[Any], starts: Any, several: bool) -> Array:
+    gaps = any(map(may_have_gaps, items))
     lengths = np.array(list(map(len, items)), np.int32)
     size = int(lengths.max())
     if is_concrete(model, items, starts):

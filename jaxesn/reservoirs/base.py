@@ -13,8 +13,16 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree, 
 
 from .._backend import rollouts
 from .._backend.memory import require_room
+from .._backend.pickling import Portable
 from .._backend.tracing import to_device
-from ..checks import as_float, as_setting, has_nonfinite, require_finite, require_shape
+from ..checks import (
+    as_float,
+    as_setting,
+    has_nonfinite,
+    require_finite,
+    require_precision,
+    require_shape,
+)
 from ..data.series import as_series
 from ..errors import DataError, NumericalError
 from .sites import Sites
@@ -30,7 +38,7 @@ class Resets(NamedTuple):
     to: Float[Array, " size"]
 
 
-class Reservoir(eqx.Module):
+class Reservoir(Portable):
     """A state of `size` numbers that each input of `inputs` channels moves on.
 
     A subclass gives `size`, `inputs`, `dtype` and `step`. It can then be driven, fitted, searched
@@ -198,6 +206,7 @@ def drive(
         NumericalError: If the state overflows.
     """
     dtype = reservoir.dtype
+    require_precision(dtype)
     inputs = as_series(inputs, "inputs", channels=reservoir.inputs, dtype=dtype, gaps=False)
     job = f"Keeping {len(inputs):,} states of {reservoir.size:,} units"
     require_room(len(inputs) * reservoir.size, dtype, job, "Drive in pieces; fit keeps no states")

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._backend.host import is_interrupt
 from ..checks import as_count, as_setting
 from ..errors import NumericalError
 from ..progress import bar
@@ -45,8 +46,8 @@ def descend(
                 best = min(best, (float(total), losses[-1], point), key=lambda entry: entry[0])
                 point, memory = move(point, gradient, memory, float(schedule(step)))
                 advance(f"loss {best[1]:.3g}")
-    except KeyboardInterrupt:
-        if not losses:
+    except BaseException as error:
+        if not (is_interrupt(error) and losses):
             raise
     if not np.isfinite(best[0]):
         raise NumericalError("The loss was never finite. Start from a larger ridge.")

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack, overload
 
@@ -13,12 +14,15 @@ from jaxtyping import PRNGKeyArray
 from .._backend.tracing import is_concrete
 from ..checks import as_count, require_choice
 from ..data import Dataset
+from ..data.outliers import Screening
+from ..data.ranges import Guard
 from ..data.series import Series
 from ..data.statistics import mean_period, trending
-from ..errors import DataError, NumericalError
-from ..evaluation import ForecastObjective, Objective, Quality
+from ..errors import BadSampleWarning, DataError
+from ..evaluation import FilterObjective, ForecastObjective, Objective, Quality
 from ..evaluation.holdout import PARTS, SHORT, SHORTEST
 from ..evaluation.objectives import objective_for
+from ..evaluation.quality import linear_filter_nmse
 from ..models.fitting import fit_recipe
 from ..reservoirs import Reservoir
 from . import finalists
@@ -35,7 +39,7 @@ _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 class FilterOptions(TypedDict, total=False):
     """The keywords of `autofit` with targets."""
 
-    dt: float
+    dt: float | None
     size: int | None
     reservoir: Reservoir | None
     families: Sequence[type[Family] | str] | None
@@ -43,6 +47,7 @@ class FilterOptions(TypedDict, total=False):
     trials: int | None
     seconds: float | None
     washout: int | None
+    keep_outliers: bool
     progress: bool
 
 
@@ -64,7 +69,7 @@ def autofit(
     series: Series,
     targets: Series | None = None,
     *,
-    dt: float = 1.0,
+    dt: float | None = None,
     size: int | None = None,
     reservoir: Reservoir | None = None,
     families: Sequence[type[Family] | str] | None = None,
@@ -75,18 +80,23 @@ def autofit(
     aim: str = "forecast",
     washout: int | None = None,
     horizon: int | None = None,
+    keep_outliers: bool = False,
     progress: bool = True,
 ) -> Found | FoundFilter:
     """Search families of models and their settings, and fit the best to all the data.
 
     Settings are scored by `objective`: the closed-loop error from at least 16 starts in the last
     fifth of the data, or for a short series in each fifth in turn. One whose free run leaves the
-    data's range loses a fifth of its score. Ctrl-C ends the search and keeps the best so far.
+    data's range loses a fifth of its score, and one that blows up from a start beyond that range is
+    marked down too. Ctrl-C ends the search and keeps the best so far.
+
+    The model has a guard: no output lies further beyond the data than half their range, or below a
+    floor of zero. For data that drift, the guard moves with their level.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
         targets: As in `fit`. The score is then cross-validated.
-        dt: Time between samples. It labels the results and does not change the search.
+        dt: As in `fit`. It labels the results and does not change the search.
         size: Units in the network: by default 300, or 600 to aim at the exponents.
         reservoir: Tune this one, of any kind, rather than draw an `ESN`.
         families: What to search, by name or as subclasses of `search.Family`. By default
@@ -101,6 +111,8 @@ def autofit(
             fits agree on its Lyapunov exponents. From a partial observation only such a network
             shows the negative ones, and its forecasts are shorter.
         washout, horizon: In samples; by default from the data's own time scale.
+        keep_outliers: Fit missing-value codes such as −999, and isolated wild samples, as they
+            stand. By default they are gaps, and the result says where.
         progress: Show a progress bar on standard error.
 
     Returns:
@@ -123,20 +135,25 @@ def autofit(
     size = _SIZES[aim] if size is None else as_count(size, "size")
 
     dataset = _dataset(series, targets, reservoir, washout=washout, dt=dt, known=known)
+    screening = Screening()
+    if not keep_outliers:
+        dataset, screening = dataset.screened()
+    if screening:
+        warnings.warn(f"{screening}.", BadSampleWarning, stacklevel=2)
     objective = objective_for(dataset, washout, horizon, folds=None)
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
     _require_room(search, dataset)
     if not isinstance(objective, ForecastObjective):
-        return _search_filter(search, objective, dataset, trials, progress)
+        return _search_filter(search, objective, dataset, trials, progress, screening)
 
     if _settle_trend(search) and dataset.samples < SHORT:
         # No family that is left can see the level, so every fifth is a fair test.
         objective = objective_for(dataset, washout, horizon, folds=PARTS)
         assert isinstance(objective, ForecastObjective)
         search.judge = Batched(objective)
-    return _search_forecaster(search, objective, problem, trials, progress)
+    return _search_forecaster(search, objective, problem, trials, progress, screening)
 
 
 def pose(
@@ -192,7 +209,12 @@ def _settle_trend(search: Search) -> bool:
 
 
 def _search_forecaster(
-    search: Search, objective: ForecastObjective, problem: Problem, trials: int, progress: bool
+    search: Search,
+    objective: ForecastObjective,
+    problem: Problem,
+    trials: int,
+    progress: bool,
+    screening: Screening,
 ) -> Found:
     voters = 0
     if problem.aim == "exponents":
@@ -202,9 +224,13 @@ def _search_forecaster(
         if voters and advance:
             shortlist = elect(search, objective, problem.dataset, voters, advance)
     shortlist = shortlist or finalists.shortlist(search.ranked)
-    shortlist = shortlist[:1] if search.interrupted else shortlist
-    winner = finalists.choose(search, objective, problem.dataset, shortlist)
-    forecasts, holdout = finalists.outcome_of(search, winner.trial).forecasts, objective.holdout
+    winner = None
+    if not search.interrupted:
+        with search.until_interrupted():
+            winner = finalists.choose(search, objective, problem.dataset, shortlist)
+    winner = winner or finalists.choose(search, objective, problem.dataset, shortlist[:1])
+    forecasts = finalists.outcome_of(search, objective, winner.trial).forecasts
+    holdout = objective.holdout
     return Found(
         model=winner.model,
         state=winner.state,
@@ -217,11 +243,17 @@ def _search_forecaster(
         bounded=not winner.escapes if holdout.has_attractor else None,
         interrupted=search.interrupted,
         note=search.families[winner.trial.family].note,
+        screening=screening,
     )
 
 
 def _search_filter(
-    search: Search, objective: Objective, dataset: Dataset, trials: int, progress: bool
+    search: Search,
+    objective: Objective,
+    dataset: Dataset,
+    trials: int,
+    progress: bool,
+    screening: Screening,
 ) -> FoundFilter:
     assert dataset.targets is not None
     measured = sum(np.sum(~np.isnan(item[dataset.washout :]), axis=0) for item in dataset.targets)
@@ -229,20 +261,20 @@ def _search_filter(
         raise DataError(f"A search needs {2 * PARTS} targets after the washout, not {count}.")
     with search.searched(trials, progress):
         pass
-    best = search.ranked[0]
-    if not np.isfinite(best.score):
-        raise NumericalError("No setting gave a finite model.")
-    recipe = search.recipe(best)
+    source, best = finalists.choose_filter(search, dataset)
+    recipe = search.recipe(best).guarded(Guard.of_targets(dataset.targets))
     model, state = fit_recipe(recipe, dataset)
     return FoundFilter(
-        model=model,
+        model=model.at_rest(),
         state=state,
         best=best,
-        trials=tuple(search.tried),
+        trials=tuple(best if trial is source else trial for trial in search.tried),
         recipe=recipe,
         objective=objective,
         nmse=math.exp(best.score),
+        linear_nmse=linear_filter_nmse(FilterObjective.searched_part(dataset)),
         washout=objective.washout,
         interrupted=search.interrupted,
         note=search.families[best.family].note,
+        screening=screening,
     )

@@ -10,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from .._backend.tracing import staged
 from ..data import Dataset
+from ..data.ranges import Guard
 from ..errors import NumericalError
 from ..evaluation import Outcome
 from ..models.classification import Discriminant, Pooling, discriminants
@@ -27,7 +28,8 @@ class _LeaveOneOut:
     sequences: list[np.ndarray]
     labels: np.ndarray
     ridges: np.ndarray
-    limits: None = None
+    guard = Guard()
+    is_tight = False
 
     def solve(self, reservoir: Reservoir) -> tuple[Pooling, Discriminant]:
         pooling = dataclasses.replace(self.pooling, reservoir=reservoir)

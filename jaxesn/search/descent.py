@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._backend.tracing import pick, to_device
-from ..analysis.driven import Listener, driven_by
+from ..analysis.driven import Listener
 from ..analysis.exponents import growth_rates
 from ..checks import as_setting, require_choice
 from ..data import Dataset
@@ -84,7 +84,7 @@ def _exponent(model: Forecaster, holdout: Holdout) -> Array:
     """The largest exponent, taken along the data, where its gradient stays bounded."""
     states = drive(Listener(model), holdout.values)[0][holdout.washout : -1]
     inputs = model.inputs_among(model.scaling.encode(holdout.values[holdout.washout + 1 :]))
-    step = driven_by(model)
+    step = model.step_with
 
     def stretch(tangent: Array, point: tuple[Array, Any]) -> Array:
         state, given = point
@@ -148,7 +148,7 @@ def tune(
     ridge: float = 1e-6,
     noise: float = 0.0,
     increment: bool = False,
-    dt: float = 1.0,
+    dt: float | None = None,
     known: Sequence[int | str] = (),
     steps: int = 40,
     learning_rate: float = 0.1,

@@ -1,5 +1,6 @@
 """Fitting an ensemble, and calibrating its intervals on held-out data."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -11,13 +12,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._backend.batches import in_batches
 from .._backend.tracing import staged, to_device
 from ..checks import as_count
+from ..data.ranges import floor_of, unbounded
 from ..data.series import Series
 from ..evaluation import ForecastObjective
 from ..evaluation.holdout import PARTS, Holdout
 from ..models import Ensemble, Forecaster, Recipe
 from ..models.ensembles import LEVELS, summarize
 from ..models.fitting import fit_recipe, like
-from ..models.model import unbounded
 from ..weights import pad_to_common_width
 
 _STARTS = 250  # held-out forecasts, whose errors calibrate the intervals
@@ -37,7 +38,8 @@ def ensemble(
     rest; or of the last fifth alone, if the data drift.
 
     Args:
-        model: Its settings, limits, names and known inputs are those of every member.
+        model: Its settings, limits, names and known inputs are those of every member. If it has
+            no limits, they still get a floor of zero where the data have one.
         series: As in `fit`.
         members: The number of networks, the model's own among them.
         key: For the other draws; a fixed one by default.
@@ -49,12 +51,15 @@ def ensemble(
     Raises:
         DataError: If the reservoir cannot be drawn again, or the series is too short.
     """
-    dataset = like(model, series)[1]
+    recipe, dataset = like(model, series)
+    guard = recipe.guard
+    if guard.limits is None:
+        guard = guard._replace(limits=floor_of(dataset.series))
     key = jax.random.key(0) if key is None else key
     keys = jax.random.split(jax.random.fold_in(key, 1), as_count(members, "members", 2))
     networks = pad_to_common_width([model.reservoir, *map(model.reservoir.redraw, keys[1:])])
     recipes = [
-        like(model, series, network, key=own)[0].planned(dataset)
+        dataclasses.replace(recipe, reservoir=network, key=own, guard=guard).planned(dataset)
         for network, own in zip(networks, keys, strict=True)
     ]
     models, states = zip(*(fit_recipe(recipe, dataset) for recipe in recipes), strict=True)
@@ -65,7 +70,11 @@ def ensemble(
     objective = ForecastObjective(holdout)
     runs = in_batches(_forecasts, recipes, objective, batch=1, width=model.reservoir.size)
     far = np.full(model.channels, unbounded(model.dtype), model.dtype)
-    low, high = (holdout.low, holdout.high) if holdout.stationary else (-far, far)
+    low, high = (
+        (holdout.low, holdout.high)
+        if holdout.stationary and guard.corridor is None
+        else (-far, far)
+    )
     center, spread = map(np.asarray, _summarize(np.stack(list(runs)), low, high))
     # A known input is never in doubt, so it counts as forecast without error.
     truth = np.where(model.is_known, center, np.asarray(holdout.truth))

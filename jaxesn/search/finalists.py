@@ -1,4 +1,4 @@
-"""Choosing among the best forecasters of a search, each as it would be returned."""
+"""Choosing among the best models of a search, each as it would be returned."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,17 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from .._backend.tracing import staged
 from ..data import Dataset
+from ..data.gaps import bridged
+from ..data.ranges import ESCAPE_ROOM, extent, never_negative, widened
 from ..errors import NumericalError
-from ..evaluation import ForecastObjective, Outcome, penalties
-from ..evaluation.holdout import LONGEST, last_part
+from ..evaluation import FilterObjective, ForecastObjective, Outcome, penalties
+from ..evaluation.holdout import LONGEST, PROBES, last_part, stretched
 from ..models import Forecaster, Recipe
+from ..models.filters import predict_unchecked
 from ..models.fitting import fit_recipe
-from ..models.model import unbounded, unnamed
+from ..models.model import unnamed
 from ..models.synchronizing import state_after
 from .loop import Search
 from .trials import Proposal, Trial
@@ -75,8 +79,9 @@ def choose(
 def _versions(
     search: Search, objective: ForecastObjective, dataset: Dataset, trial: Trial
 ) -> Iterator[Finalist]:
-    """A trial's model without limits and with them, where each has a chance."""
-    recipe = search.recipe(trial)
+    """A trial's model under the loosest guard and under tight limits, where each has a chance."""
+    loose = jax.device_get(objective.holdout.guard)
+    recipe = search.recipe(trial).guarded(loose)
     try:
         model, state = fit_recipe(recipe, dataset)
     except NumericalError:
@@ -86,27 +91,25 @@ def _versions(
         yield Finalist(trial, trial, recipe, model, state, escapes, stalls)
         return
     if not escapes:
-        # The search scored it with limits, so without them it has to earn its score again.
-        unlimited = dataclasses.replace(trial, limited=False)
-        score = float(outcome_of(search, unlimited).scores[0])
-        unlimited = dataclasses.replace(unlimited, score=score)
-        free = Finalist(trial, unlimited, recipe, model, state, escapes, stalls)
+        # The search scored it under tight limits, so without them it has to earn its score again.
+        loosened = dataclasses.replace(trial, limited=False)
+        outcome = outcome_of(search, objective, loosened)
+        score, blowups = float(outcome.scores[0]), float(np.ravel(outcome.blowups)[0])
+        loosened = dataclasses.replace(loosened, score=score, blowups=blowups)
+        free = Finalist(trial, loosened, recipe, model, state, escapes, stalls)
         yield free
         if free.rank <= trial.penalized(penalties.stability(False, stalls, limited=True)):
             return
-    limits = search.judge.limits
-    model = model.limited(limits)
-    yield Finalist(trial, trial, recipe.limited(limits), model, state, *long_run(model, objective))
+    tight = search.judge.guard
+    model = model.limited(tight.limits)
+    yield Finalist(trial, trial, recipe.guarded(tight), model, state, *long_run(model, objective))
 
 
-def outcome_of(search: Search, trial: Trial) -> Outcome:
-    """A trial's outcome again, with limits only if it is `limited`. It compiles nothing new."""
-    limits = search.judge.limits
-    if limits is not None and not trial.limited:
-        far = unbounded(limits.dtype)
-        limits = np.stack([np.full_like(limits[0], -far), np.full_like(limits[1], far)])
+def outcome_of(search: Search, objective: ForecastObjective, trial: Trial) -> Outcome:
+    """A trial's outcome again, under tight limits only if it is `limited`. It compiles nothing."""
+    guard = search.judge.guard if trial.limited else jax.device_get(objective.holdout.guard)
     proposal = Proposal(search.families[trial.family], trial.size, trial.settings, reach=0.0)
-    (outcome,) = search.judge.outcomes([proposal.recipe().limited(limits)])
+    (outcome,) = search.judge.outcomes([proposal.recipe().guarded(guard)])
     return outcome
 
 
@@ -123,3 +126,30 @@ def _long_run(model: Forecaster, objective: ForecastObjective) -> tuple[Array, A
     holdout = objective.holdout
     states = state_after(model, holdout.recent)
     return objective.free_run(model, states, max(_LONG_RUN, 25 * holdout.horizon))
+
+
+def choose_filter(search: Search, dataset: Dataset) -> tuple[Trial, Trial]:
+    """The best filter once blow-ups count, as the search has it and with those filled in.
+
+    A cross-validation never starts a filter afresh, nor feeds it anything new. So the best are
+    fitted, and run on inputs that are stretched past those of the data.
+    """
+    assert dataset.targets is not None
+    low, high = widened(staged(extent(dataset.targets)), ESCAPE_ROOM)
+    dataset = FilterObjective.searched_part(dataset)
+    probe = stretched(bridged(max(dataset.series, key=len)), never_negative(dataset.series))
+    tested: list[tuple[Trial, Trial]] = []
+    for trial in shortlist(search.ranked):
+        if not np.isfinite(trial.score) or any(own.rank <= trial.rank for _, own in tested):
+            break
+        try:
+            model = fit_recipe(search.recipe(trial), dataset)[0].at_rest()
+            outputs = np.asarray(predict_unchecked(model, probe, None)[0])
+        except NumericalError:
+            continue
+        wild = ((outputs < low) | (outputs > high)) & (high > low)
+        blowups = np.mean([part.any() for part in np.array_split(wild, PROBES)])
+        tested.append((trial, dataclasses.replace(trial, blowups=float(blowups))))
+    if not tested:
+        raise NumericalError("No setting gave a finite model.")
+    return min(tested, key=lambda pair: pair[1].rank)

@@ -4,15 +4,17 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import numpy as np
 
 from .._backend import devices
 from .._backend.batches import in_batches
+from .._backend.host import is_interrupt
 from .._backend.tracing import staged
 from ..checks import as_setting
+from ..data.ranges import Guard
 from ..errors import DataError
 from ..evaluation import Objective, Outcome
 from ..models import Recipe
@@ -34,8 +36,12 @@ class Judge(Protocol):
     """What a search needs of its objective."""
 
     @property
-    def limits(self) -> Any:
-        """The range that models are held to while they are tried, if any."""
+    def guard(self) -> Guard:
+        """What models are held by while they are tried."""
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether that holds them tightly to the data's range."""
 
     def outcomes(self, recipes: Sequence[Recipe]) -> Iterator[Outcome]:
         """The outcome of each recipe in turn, as NumPy arrays."""
@@ -45,7 +51,8 @@ class Batched:
     """An objective, evaluated in batches that suit the device."""
 
     def __init__(self, objective: Objective) -> None:
-        self.objective, self.limits = objective, jax.device_get(objective.limits)
+        self.objective, self.guard = objective, jax.device_get(objective.guard)
+        self.is_tight = objective.limits is not None
 
     def outcomes(self, recipes: Sequence[Recipe]) -> Iterator[Outcome]:
         width = max((recipe.width for recipe in recipes), default=1)
@@ -100,20 +107,20 @@ class Search:
         return sorted(trials, key=lambda trial: trial.rank)
 
     def recipe(self, trial: Trial) -> Recipe:
-        """The one for a trial's own model, without limits."""
+        """The one for a trial's own model, without a guard."""
         return self.families[trial.family].recipe(trial.settings, trial.size)
 
     def score(self, proposals: Sequence[Proposal]) -> Iterator[Trial]:
         """Try the proposals, without recording them. One whose settings are refused fails."""
-        limits, usable, recipes = self.judge.limits, [], []
+        usable, recipes = [], []
         for proposal in sorted(proposals, key=lambda proposal: proposal.family.name):
             try:
-                recipes.append(proposal.recipe().limited(limits))
+                recipes.append(proposal.recipe().guarded(self.judge.guard))
                 usable.append(proposal)
             except DataError:
                 yield proposal.scored(Outcome(staged(np.full(1, np.inf))), False, self._clock())
         for proposal, outcome in zip(usable, self.judge.outcomes(recipes), strict=True):
-            yield proposal.scored(outcome, limits is not None, self._clock())
+            yield proposal.scored(outcome, self.judge.is_tight, self._clock())
 
     def run(self, proposals: Sequence[Proposal], advance: Callable | None = None) -> list[Trial]:
         """Try the proposals and record them, moving a progress bar on by `advance`."""
@@ -138,10 +145,10 @@ class Search:
         """Run the trials, and then the block, which may move the bar on by `more`. Ctrl-C ends
         either; the block is given None if it came first."""
         with bar("Searching", trials + more, progress) as advance:
-            with self._until_interrupted():
+            with self.until_interrupted():
                 for proposals in self._generations(trials):
                     self.run(proposals, advance)
-            with self._until_interrupted():
+            with self.until_interrupted():
                 yield None if self.interrupted else advance
         best, self._pilot = self.ranked[0], False
         if not self._is_full_size(best):
@@ -154,11 +161,12 @@ class Search:
         return trial.size == self.families[trial.family].sizes[-1]
 
     @contextlib.contextmanager
-    def _until_interrupted(self) -> Iterator[None]:
+    def until_interrupted(self) -> Iterator[None]:
+        """Ctrl-C ends the block, and no more, once there is a trial to fall back on."""
         try:
             yield
-        except KeyboardInterrupt:
-            if not self.tried:
+        except BaseException as error:
+            if not (is_interrupt(error) and self.tried):
                 raise
             self.interrupted = True
 

@@ -5,6 +5,7 @@ import textwrap
 
 from jaxtyping import Array, Float
 
+from ..data.outliers import Screening
 from ..evaluation import Objective, Quality
 from ..models import Filter, Forecaster, Recipe
 from .trials import Trial
@@ -22,6 +23,7 @@ class _Found:
     washout: int
     interrupted: bool
     note: str = dataclasses.field(repr=False)
+    screening: Screening = dataclasses.field(repr=False)
 
     def _heading(self) -> str:
         stopped = " (interrupted)" if self.interrupted else ""
@@ -44,6 +46,7 @@ class Found(_Found):
             have known inputs.
         interrupted: Whether Ctrl-C ended the search early.
         note: What the winning family has to say, if anything.
+        screening: The missing-value codes and wild samples that were made gaps.
     """
 
     model: Forecaster = dataclasses.field(repr=False)
@@ -52,14 +55,16 @@ class Found(_Found):
 
     def __str__(self) -> str:
         lines = [self._heading(), str(self.quality)]
+        if self.screening:
+            lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):
             lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
         if self.note:
             lines.append(self.note)
-        if self.model.limits is not None:
+        if self.best.limited:
             lines.append("Predictions are held to the data's range, without which they are worse.")
         if self.bounded is False:
-            lines.append("Long forecasts stick at those limits: trust only short ones.")
+            lines.append("Long forecasts run into the model's limits: trust only short ones.")
         return "\n".join(lines)
 
 
@@ -70,13 +75,20 @@ class FoundFilter(_Found):
     Attributes:
         nmse: Of each fifth of the targets in turn, by a fit to the rest. The search chose on it,
             so it is optimistic.
+        linear_nmse: The same for a linear filter of the last inputs.
     """
 
     model: Filter = dataclasses.field(repr=False)
     nmse: float
+    linear_nmse: float
 
     def __str__(self) -> str:
-        lines = [self._heading(), f"Cross-validated NMSE {self.nmse:.3g}"]
+        errors = f"Cross-validated NMSE {self.nmse:.3g}; a linear filter's {self.linear_nmse:.3g}"
+        lines = [self._heading(), errors]
+        if self.linear_nmse < self.nmse:
+            lines.append("A simple rival is better: the linear filter has less error.")
+        if self.screening:
+            lines.append(textwrap.fill(f"{self.screening}.", 100))
         if self.note:
             lines.append(self.note)
         if self.nmse > _HOPELESS:

@@ -95,7 +95,7 @@ def sweep(
     ridge: float = 1e-6,
     noise: float = 0.0,
     increment: bool = False,
-    dt: float = 1.0,
+    dt: float | None = None,
     washout: int | None = None,
     horizon: int | None = None,
     key: PRNGKeyArray | None = None,

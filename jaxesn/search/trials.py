@@ -24,8 +24,10 @@ class Trial:
         settings: By name. An ESN's are `spectral_radius`, `input_scale`, `bias_scale`, `leak`,
             `ridge`, `noise`, `increment` and `squares`.
         score: On held-out data; lower is better.
-        limited: Whether the model that was scored is held to the data's range.
+        limited: Whether the model that was scored is held tightly to the data's range.
         escapes, stalls: Whether a long free run left that range, or came to rest.
+        blowups: The share of its forecasts that a guard had to catch, some of them from starts
+            beyond that range.
         complexity: The share of the score that it forfeits for its settings alone.
         seconds: How long the search had run.
     """
@@ -37,6 +39,7 @@ class Trial:
     limited: bool = False
     escapes: bool = False
     stalls: bool = False
+    blowups: float = 0.0
     complexity: float = 0.0
     seconds: float = dataclasses.field(default=0.0, compare=False)
 
@@ -61,8 +64,10 @@ class Trial:
         return self.penalized(penalties.stability(self.escapes, self.stalls))
 
     def penalized(self, stability: float) -> float:
-        """The score with the penalty for its complexity, and this one for its free runs."""
-        return penalties.penalized(self.score, self.complexity + stability)
+        """The score with the penalties for its complexity and its blow-ups, and this one for its
+        free runs."""
+        score = penalties.penalized(self.score, self.complexity + stability)
+        return score + penalties.blowing_up(self.blowups)
 
 
 def _shown(value: Any) -> str:
@@ -98,19 +103,22 @@ class Proposal(NamedTuple):
     def scored(self, outcome: Outcome, limited: bool, seconds: float) -> Trial:
         """The trial of the best rung."""
         scores = np.nan_to_num(outcome.scores, nan=np.inf, posinf=np.inf)
+        blowups = np.broadcast_to(outcome.blowups, scores.shape)
+        best = np.argmin(scores + penalties.blowing_up(blowups))
         settings, ladder = dict(self.settings), self.family.ladder
         for name, value in self.family.fixed.items():
             settings.setdefault(name, value)
         if ladder is not None:
-            settings[ladder] = float(self._rungs(ladder)[scores.argmin()])
+            settings[ladder] = float(self._rungs(ladder)[best])
         return Trial(
             family=self.family.name,
             size=self.size,
             settings=settings,
-            score=float(scores.min()),
+            score=float(scores[best]),
             limited=limited,
             escapes=bool(outcome.escapes),
             stalls=bool(outcome.stalls),
+            blowups=float(blowups[best]),
             complexity=self.family.complexity(settings),
             seconds=seconds,
         )

@@ -1,10 +1,13 @@
 """An ordinary differential equation, sampled at equal times."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
@@ -18,8 +21,8 @@ class Flow(System):
     """The map that follows dx/dt = `vector_field(x)` for a time `dt`.
 
     It integrates with diffrax's eighth-order Dormand–Prince method. By default the steps adapt, to
-    a tolerance near rounding; a fixed number of `substeps` is quicker, and the caller answers for
-    its accuracy. A step that cannot be completed gives NaN.
+    a tolerance near rounding in the state and in its derivative; a fixed number of `substeps` is
+    quicker, and the caller answers for its accuracy. A step that cannot be completed gives NaN.
     """
 
     vector_field: VectorField
@@ -45,6 +48,12 @@ class Flow(System):
 
     def inverse(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
         return self._follow(x, -1)
+
+    def subdivided(self, parts: int) -> "Flow":
+        if parts == 1:
+            return self
+        substeps = None if self.substeps is None else math.ceil(self.substeps / parts)
+        return Flow(self.vector_field, self.dt / parts, substeps=substeps, start=self.start)
 
     @eqx.filter_jit  # tracing diffrax is slow, and this way it is done once
     def _follow(self, x: Array, sign: int) -> Array:
@@ -83,14 +92,28 @@ def _integrate(
             return solver.step(term, zero, h, y, None, state, False)[0], None
 
         return lax.scan(substep, x, length=substeps)[0]
-    tolerance = 16 * float(jnp.finfo(x.dtype).eps)
+    limits, count = jnp.finfo(x.dtype), len(x)
+    tolerance = 16 * float(limits.eps)
     size = jnp.maximum(jnp.abs(x).max(), dt * jnp.abs(rate(x)).max())
-    floor = lax.stop_gradient(tolerance * jnp.where(size > 0, size, 1))
+    # A state that dies away must not take its tolerance down to zero with it.
+    floor = jnp.maximum(tolerance * jnp.where(size > 0, size, 1), limits.tiny / limits.eps)
+    start, field, floor = x, rate, lax.stop_gradient(floor)
+    if differentiable:
+        # A state at rest would allow any step, so one tangent is carried along to have its say.
+        probe = np.random.default_rng(0).normal(size=count).astype(x.dtype)
+        start = jnp.concatenate([x, probe])
+        floor = jnp.concatenate([jnp.full(count, floor), jnp.full(count, tolerance, x.dtype)])
+
+        def field(y: Array) -> Array:
+            slope, turn = jax.jvp(rate, (y[:count],), (y[count:],))
+            return jnp.concatenate([slope, lax.stop_gradient(turn)])
+
     # Time runs from 0 to 1, since diffrax would check a traced interval by a call to the host.
     solution = diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda _time, y, _args: dt * rate(y)), solver, 0.0, 1.0, 1.0, x,
+        diffrax.ODETerm(lambda _time, y, _args: dt * field(y)), solver, 0.0, 1.0, 1.0, start,
         stepsize_controller=diffrax.PIDController(rtol=tolerance, atol=floor),
         adjoint=diffrax.DirectAdjoint() if differentiable else diffrax.ForwardMode(),
         max_steps=4095, throw=False,
     )  # fmt: skip
-    return jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)
+    end = solution.ys[0, :count]
+    return jnp.where(solution.result == diffrax.RESULTS.successful, end, jnp.nan)

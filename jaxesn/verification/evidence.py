@@ -14,11 +14,10 @@ from .._backend import rollouts
 from .._backend.threads import in_threads
 from .._backend.tracing import staged
 from ..analysis import Homology, Projection, Scaling, Spectrum
-from ..analysis.driven import driven_by, observations
+from ..analysis.driven import familiar_series, observations
 from ..analysis.trust import agrees
 from ..data import Dataset
 from ..data.channels import Names
-from ..data.series import as_series
 from ..embedding import approximation, contraction, family, immersion
 from ..errors import DataError
 from ..evaluation import Quality
@@ -127,7 +126,7 @@ def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
 @jax.jit
 def _states_with_inputs(model: Forecaster, state: Array, values: Array) -> Array:
     def step(x: Array, given: Array) -> tuple[Array, Array]:
-        x = driven_by(model)(x, given)
+        x = model.step_with(x, given)
         return x, x
 
     return rollouts.scan(step, state, model.inputs_among(model.scaling.encode(values)))[1]
@@ -182,8 +181,8 @@ def gather(
     k: int | None,
     steps: int,
 ) -> Evidence:
+    checked = familiar_series(model, series)
     names, model = model.names, unnamed(model)
-    checked = as_series(series, channels=model.channels, dtype=model.dtype, names=names)
     raw = np.asarray(checked)[-_LONGEST:]
     values, dt = observations(model, raw), float(model.dt)
     if system is not None and model.known:

@@ -82,7 +82,7 @@ def _prediction(evidence: Evidence) -> Iterator[Finding]:
 def _synchronization(evidence: Evidence) -> Iterator[Finding]:
     found = evidence.synchronization
     factor = (
-        f"C⁰ factor {found.contraction:.3g}"
+        f"C0 factor {found.contraction:.3g}"
         if found.bound is None
         else f"C¹ bound {found.bound:.3g}"
     )
@@ -253,9 +253,9 @@ def _homology(evidence: Evidence) -> Iterator[Finding]:
         # A hole near the threshold may fall on either side of it by chance.
         status = Status.PASS if same else Status.INFO if distance < 0.1 else Status.FAIL
         yield Finding(
-            "Homology", status, f"b₁ = {own.betti[1]}",
-            f"b₁ = {other.betti[1]} {'when driven' if name == 'driven' else 'for the system'}",
-            f"The H₁ diagrams differ by {distance:.1%} of the diameter.",
+            "Homology", status, f"b1 = {own.betti[1]}",
+            f"b1 = {other.betti[1]} {'when driven' if name == 'driven' else 'for the system'}",
+            f"The H1 diagrams differ by {distance:.1%} of the diameter.",
         )  # fmt: skip
 
 

@@ -47,7 +47,9 @@ class Verification:
         from rich.console import Console
         from rich.table import Table
 
-        table = Table(*_HEADER, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        # A rule under the header alone, in characters that every code page has.
+        rule = box.Box("\n".join(["    ", "    ", " -- ", *["    "] * 5]), ascii=True)
+        table = Table(*_HEADER, box=rule, pad_edge=False, show_edge=False)
         for finding in self.findings:
             table.add_row(*dataclasses.astuple(finding))
         text = io.StringIO()

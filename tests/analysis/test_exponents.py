@@ -54,3 +54,29 @@ def test_bad_calls_are_refused():
         jx.lyapunov(jx.systems.henon(), [0, 0], k=3)
     with pytest.raises(jx.NumericalError, match="overflowed"):
         jx.lyapunov(jx.systems.henon(), [9, 9], steps=100)
+
+
+@pytest.mark.parametrize(
+    ("rate", "start", "dt"), [(-10, 0.0, 1), (-1, 1.0, 1), (-200, 0.0, 1), (-10, 1.0, 30)]
+)
+def test_a_decay_has_its_rate_at_rest_and_after_it_underflows(rate, start, dt):
+    field = jax.tree_util.Partial(jax.numpy.multiply, np.float64(rate))
+    assert_allclose(jx.lyapunov(jx.systems.Flow(field, dt), [start], steps=800).exponents, rate)
+
+
+def test_a_fold_among_the_discarded_steps_costs_nothing():
+    logistic = jx.systems.Iterated(lambda x: 3.9 * x * (1 - x))
+    points = np.asarray(jx.orbit(logistic, [0.5], 20_000)[0])
+    expected = np.log(np.abs(3.9 * (1 - 2 * points))).mean()
+    assert_allclose(jx.lyapunov(logistic, [0.5], steps=20_000).exponents, expected, atol=0.01)
+
+
+def test_a_long_step_hides_no_exponent_and_a_spectrum_prints_its_values():
+    system = jx.systems.lorenz(3.0)
+    spectrum = jx.lyapunov(system, system.start, steps=300)
+    assert_allclose(spectrum.exponents, [0.906, 0, -14.572], atol=0.04)
+    assert float(spectrum.times[-1]) == pytest.approx(900)
+    assert "-14.5" in str(spectrum)
+    assert "f64[" not in repr(spectrum)
+    traced = jax.jit(lambda x: jx.lyapunov(system, x, steps=100).exponents)(system.start)
+    assert np.isnan(traced).tolist() == [False, False, True]

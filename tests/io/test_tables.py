@@ -62,7 +62,7 @@ def test_numbers_come_back_exactly(tmp_path_factory, values, layout):
     path = tmp_path_factory.mktemp("table") / "data.csv"
     frame = pd.DataFrame([(0.5, 0.25), *values], columns=["a", "b"])
     frame.to_csv(path, index=False, sep=layout[0], decimal=layout[1])
-    assert np.array_equal(read_table(path, ["A", "2"]).values, frame)
+    assert np.array_equal(read_table(path, ["A", "2"], keep_outliers=True).values, frame)
 
 
 @pytest.mark.parametrize("save", [np.save, np.savetxt])

@@ -43,7 +43,7 @@ def test_many_starts_equal_separate_runs(fitted, lorenz):
     model, holed = fitted[0], lorenz[6000:6100].copy()
     holed[:2] = holed[90:95] = np.nan
     for recent in (
-        [lorenz[4000:4200], lorenz[5000:5003], holed],
+        [lorenz[4000:4200], lorenz[5000:5053], holed],
         lorenz[4000:4300].reshape(3, 100, 3),
     ):
         states = jx.synchronize(model, recent)

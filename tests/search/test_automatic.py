@@ -56,18 +56,18 @@ def test_a_model_that_leaves_the_attractor_loses_to_a_fair_one_that_stays(lorenz
     unstable = jx.ESN.random(40, 3, key=KEY, spectral_radius=1.3, bias_scale=0.05, leak=0.02)
     recipe = RidgeRecipe.of(unstable, ridge=[1e-20, 1e-22], increment=True, several=True)
     objective = jx.objective(lorenz[:2000], folds=1)
-    (outcome,) = Batched(objective).outcomes([recipe.limited(objective.limits)])
+    (outcome,) = Batched(objective).outcomes([recipe.guarded(objective.guard)])
     assert outcome.escapes
     assert Trial("esn", 40, {}, -25).rank < Trial("esn", 40, {}, -30, escapes=True).rank
 
 
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_the_score_is_that_of_the_very_model_returned(lorenz, noise):
-    """Refitted without the held-out fifth, limits or none, the model earns the printed figures."""
+    """Refitted without the held-out fifth, under its own limits, it earns the printed figures."""
     series = lorenz[:3000] + noise * np.random.default_rng(0).normal(size=(3000, 3))
     found = jx.autofit(series, **SMALL)
     holdout, limits = found.objective.holdout, found.model.limits
-    assert found.best.limited == (limits is not None)
+    assert np.array_equal(limits, holdout.limits if found.best.limited else holdout.guard.limits)
     assert found.best in found.trials
     model = jx.refit(found.model, series[:2400], key=found.recipe.key, solver="qr")[0]
     states = jx.synchronize(model, holdout.recent)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from ..host import call_host
 from ..switch import is_pure
 from ..tracing import array_module, is_concrete
 from .products import matmul
@@ -46,8 +47,7 @@ class Measure:
         def traced(stored: Any) -> Array:
             if is_pure():
                 return self.in_jax(dense(stored))
-            scalar = jax.ShapeDtypeStruct((), dtype)
-            return jax.pure_callback(on_host, scalar, stored, vmap_method="sequential")
+            return call_host(on_host, dtype, stored)
 
         traced.defjvp(lambda at, change: jax.jvp(lambda x: self.smooth(dense(x)), at, change))
         return on_host(stored) if is_concrete(stored) else traced(stored)

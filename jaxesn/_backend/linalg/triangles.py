@@ -13,22 +13,39 @@ from ..threads import blas_threads
 
 
 @functools.cache
-def _routine(name: str) -> Callable[..., None]:
-    """One of SciPy's LAPACK routines. Its Python wrappers keep the GIL, which stalls a search."""
+def _routine(name: str) -> tuple[Callable[..., None], type]:
+    """One of SciPy's LAPACK routines, and the type of its whole numbers.
+
+    SciPy's Python wrappers keep the GIL, which stalls a search.
+    """
     from scipy import LowLevelCallable
     from scipy.linalg import cython_lapack
 
     exported = LowLevelCallable.from_cython(cython_lapack, name)
     pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     pointer = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))
-    return ctypes.CFUNCTYPE(None)(pointer(exported.function, exported.signature.encode()))
+    routine = ctypes.CFUNCTYPE(None)(pointer(exported.function, exported.signature.encode()))
+    return routine, integer_type(exported.signature)
+
+
+def integer_type(signature: str) -> type:
+    """That of the first argument in a routine's C signature. LAPACK is built with 32 bits or 64,
+    and given the wrong ones it would overwrite memory."""
+    first = signature.partition("(")[2].partition("*")[0].strip()
+    if first == "int":
+        return np.intc
+    if first.endswith(("int64_t", "int64", "long long")):
+        return np.int64
+    raise RuntimeError(
+        f"SciPy's LAPACK counts in {first!r}, whose width is not known. Set JAXESN_PURE_JAX=1."
+    )
 
 
 def _lapack(name: str, dtype: np.dtype, *arguments: int | np.ndarray) -> None:
     """Call with whole numbers and Fortran-ordered arrays. Bad shapes are the only failure."""
-    arrays = [np.asarray(x, np.intc) if isinstance(x, int) else x for x in (*arguments, 0)]
-    prefix = {"float32": "s", "float64": "d"}[dtype.name]
-    _routine(prefix + name)(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+    routine, whole = _routine({"float32": "s", "float64": "d"}[dtype.name] + name)
+    arrays = [np.asarray(x, whole) if isinstance(x, int) else x for x in (*arguments, 0)]
+    routine(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
 
 
 def _extend(

@@ -1,0 +1,46 @@
+"""Which of the lines above a table names its columns."""
+
+import itertools
+import re
+from collections.abc import Callable
+
+_TIME_UNIT = r"[nuµm]?s|secs?|seconds?|min|h|utc|ts|yr|(yy|dd|mm|hh)[-/.: ymdhs]*"
+_UNIT = re.compile(
+    rf"{_TIME_UNIT}|[(\[].*[)\]]|\S*[/°%]\S*|[nuµmckh]?(m|v|a|w|g|n|pa|hz|bar)|[kcf]|volts?|"
+    r"amps?|amperes?|deg\w*|ppm|rpm|rn|avg|smp|tot|units?",
+    re.IGNORECASE,
+)
+_MOST_LINES = 3  # the names, and below them units and the like
+
+
+def find_header(
+    above: list[list[str]], width: int, is_value: Callable[[str], bool]
+) -> list[str] | None:
+    """The names of the columns: the last line above the data that does not give their units.
+
+    Args:
+        above: The cells of each line before the data.
+        width: The number of columns.
+        is_value: Whether a cell is a number or a date, as those of a preamble's settings are.
+    """
+    lines: list[list[str]] = []
+    for cells in reversed(above):
+        # R leaves the cell over its row names out, and a last column may have a name but no cells.
+        if abs(len(cells) - width) <= 1 and len(cells) >= min(width, 2):
+            lines.append([""] * (width - len(cells)) + cells[:width])
+        elif lines or len(cells) > 1:
+            break
+    header = lines[0] if lines else None
+    for lower, upper in itertools.pairwise(lines[:_MOST_LINES]):
+        if not _gives_units(lower) or any(map(is_value, upper)):
+            break
+        header = upper
+    return header
+
+
+def _gives_units(cells: list[str]) -> bool:
+    """Names do not repeat, and few of them could pass for units."""
+    filled = [cell for cell in cells if cell]
+    units = sum(_UNIT.fullmatch(cell) is not None for cell in filled)
+    of_time = re.fullmatch(_TIME_UNIT, cells[0], re.IGNORECASE) is not None
+    return of_time or len(set(filled)) < len(filled) or 2 * units > len(filled)
