@@ -36,7 +36,7 @@ Missing = Annotated[
     Option(metavar="A,B", help="More numbers or words that stand for a missing value."),
 ]
 Group = Annotated[
-    str | None, Option(metavar="NAME", help="The column that tells several series apart.")
+    str | None, Option(metavar="A,B", help="The columns that tell several series apart.")
 ]
 Skip = Annotated[int, Option(min=0, metavar="N", help="Lines to leave out at the top.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
@@ -183,7 +183,7 @@ def _layout(
         "time": None if time is None else time.split(","),
         "time_format": time_format,
         "missing": codes,
-        "group": group,
+        "group": None if group is None else group.split(","),
         "skip": skip,
         "decimal": decimal,
         "encoding": encoding,

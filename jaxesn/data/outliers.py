@@ -11,9 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .channels import Names
 
-# Rows of nines, the ends of the integer types, and the fill values of NetCDF and its like.
+# Rows of nines and their like, the ends of the integer types, and the fill values of NetCDF.
 _CODE = re.compile(
-    r"-?9{2,}(\.9+)?|-9\.9+|-?3276[78]|65535|-?2\.14748e\+09|-?(1|9\.9+|9\.96921|3\.40282)e\+[23]\d"
+    r"-?9{2,}(\.9+)?|-9\.9+|-([678])\2{2,}|-\d999|-?3276[78]|65535|-?2\.14748e\+09"
+    r"|-?(1|9\.9+|9\.96921|3\.40282)e\+[23]\d"
 )
 _MOST_CODES = 3  # different ones at either end of a channel
 _WILD = 10  # times further off than anything else in the channel moves
@@ -112,13 +113,14 @@ def _codes(values: Float[np.ndarray, " time"]) -> Bool[np.ndarray, " time"]:
     if not candidates or len(rest) == 0:
         return np.zeros(len(values), bool)
     low, high = rest.min(), rest.max()
-    if low == high == 0:  # a switch is zero when it is off, and anything when it is on
-        candidates = [code for code in candidates if code < 0]
 
     def is_apart(code: float) -> bool:
+        distance = max(low - code, code - high)
+        if low == high:  # a switch has two levels too, of which one is often zero
+            return distance > _WILD * abs(low) and (low != 0 or code < 0)
         # A record may be 99 by chance, and so needs more distance than a value that recurs.
         lengths = 1 if code < 0 or np.sum(values == code) > 1 else 3
-        return code < 0 <= low or max(low - code, code - high) > lengths * (high - low)
+        return code < 0 <= low or distance > max(lengths * (high - low), abs(code) / 3)
 
     return np.isin(values, list(filter(is_apart, candidates)))
 
@@ -143,7 +145,7 @@ def _wild(values: Float[np.ndarray, " time"]) -> Bool[np.ndarray, " time"]:
     usual = np.maximum(jumps[rows[1:]], np.abs(np.diff(smooth)).max())
     excess = np.divide(jumps[rows[:-1]], usual, out=np.zeros_like(usual), where=usual > 0)
     few = np.arange(len(excess)) < max(_FEW, len(values) // _RARE)
-    stuck = np.logical_and.accumulate(values[rows[:-1]] == values[rows[0]])  # a code of its own
-    counts = np.flatnonzero(excess > np.where(few | stuck, _WILD, _ABSURD)) + 1
+    dropouts = np.logical_and.accumulate(values[rows[:-1]] == 0)
+    counts = np.flatnonzero(excess > np.where(few | dropouts, _WILD, _ABSURD)) + 1
     wild[rows[: counts.max(initial=0)]] = True
     return wild

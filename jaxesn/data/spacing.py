@@ -15,6 +15,8 @@ _ROUNDING = 1.25  # last digits that times may span round a line, which is not q
 _LONGEST_BREAK = 10  # lengths of the data
 _MANY = 100  # gaps, or steps of another length, that are no accident
 _COMMON, _SEVERAL = 0.15, 5  # a share and a count of such steps that are none either
+_COMMON_IN_FRACTIONS = 0.03  # the same share where times have decimals, and so are likelier rounded
+_REGULAR = 0.4  # spread of the rows between gaps, over their mean; near one for gaps by chance
 
 
 def is_descending(times: np.ndarray) -> bool:
@@ -31,7 +33,7 @@ def even_grid(
         times: In the order of their rows, which may run backwards.
         column: The same as they were written, for the errors.
         trusted: Take missing rows for gaps, however many and regular they are.
-        whole: They count days or months, so a step of one is no rounding of anything else.
+        whole: They count days or the like, so a step of one is no rounding of anything else.
     """
 
     def refuse(wrong: np.ndarray, fault: str) -> None:
@@ -50,7 +52,7 @@ def even_grid(
     steps = np.diff(times)
     refuse(~(steps >= 0) | np.isinf(steps), "is out of order")
     digit, places = last_digit(times), np.arange(len(times))
-    if not _is_rounded(times, digit, whole):
+    if not _is_rounded(times, digit, whole or trusted):
         refuse(steps == 0, "is repeated")
         usual = np.sort(steps)[(len(steps) - 1) // 2]
         near = max(_USUAL * usual, 1.5 * digit if usual > 1.5 * digit else 0)
@@ -101,9 +103,15 @@ def _is_rounded(times: np.ndarray, digit: float, whole: bool) -> bool:
         return False
     if steps.min() > 1.5 * digit:
         return True
-    # Steps of one and two digits may as well be missing rows, and those of none repeated ones.
+    if whole:
+        return False
     odd = np.sum(np.abs(steps - digit) > 0.5 * digit)
-    return not whole and bool(odd >= min(_MANY, max(_COMMON * len(steps), _SEVERAL)))
+    if steps.min() == 0:  # times that all come equally often are rather those of several series
+        repeats = np.diff(np.flatnonzero(steps))
+        return bool(odd >= _SEVERAL and len(np.unique(repeats)) > 1)
+    # Steps of two digits among those of one may as well skip a row.
+    common = _COMMON if digit >= 1 else _COMMON_IN_FRACTIONS
+    return bool(odd >= min(_MANY, max(common * len(steps), _SEVERAL)))
 
 
 def _step(times: np.ndarray, places: np.ndarray, digit: float) -> float:
@@ -124,12 +132,12 @@ def _require_believable_gaps(places: np.ndarray, column: "pd.Series") -> None:
     if missing < _MANY or len(breaks) < 3:
         return
     apart = np.diff(breaks)
-    regular = np.mean(np.abs(apart / np.median(apart) - 1) < 0.05) >= 0.8
+    regular = apart.std() < _REGULAR * apart.mean()
     if missing > len(places) or (regular and missing > 0.1 * len(places)):
         row = breaks[0]
         raise DataError(
             f"The times would leave {missing:,} gaps among {len(places):,} rows, the first between "
-            f"{column.iloc[row]} and {column.iloc[row + 1]}. If those rows are missing, confirm "
-            "the column with --time. If not, give --time-format, or --dt to take the rows as they "
-            "stand."
+            f"{column.iloc[row]} and {column.iloc[row + 1]}. If they are dates, give their "
+            "--time-format. If those rows are missing, confirm the column with --time. To take the "
+            "rows as they stand, give --dt."
         )

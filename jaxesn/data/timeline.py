@@ -22,8 +22,12 @@ _DAY = 86_400  # seconds
 _HOUR = np.timedelta64(1, "h")
 _SAME_STEP = 0.01  # the share by which two steps may differ
 _WEEK = 7
-# The clocks change in the small hours of a Sunday, in these months of either hemisphere.
-_SUNDAY, _SMALL_HOURS, _CHANGE_MONTHS = 6, (1, 2, 3), (3, 4, 9, 10, 11)
+# Between them, these change their clocks at most of the hours at which any zone does.
+_ZONES = (
+    *("America/New_York", "Europe/London", "Europe/Berlin", "Europe/Helsinki"),
+    *("Australia/Sydney", "Pacific/Auckland"),
+)
+_COUNT_NAME = re.compile(r"(years?|days?|weeks?|months?|steps?|index|samples?)\b", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,7 +142,9 @@ def locate(
         if errors or form is not None or column.dtype.kind not in "iuf":
             raise errors[0] if errors else unreadable(column, form)
         times = column.to_numpy(float)
-        step, places = even_grid(times, column, trusted=trusted)
+        step, places = even_grid(
+            times, column, trusted=trusted, whole=bool(_COUNT_NAME.match(name))
+        )
         return Timeline(name, "number", float(times.max()), step), places
     fewest = min(places.max() for _, places in results)
     results = [result for result in results if result[1].max() == fewest]
@@ -187,10 +193,14 @@ def _clock_changes(dates: "pd.Series") -> np.ndarray:
     dates = dates.iloc[order]
     steps = np.diff(dates.to_numpy())
     shift = steps - np.sort(steps)[len(steps) // 2]
-    rows = np.flatnonzero(np.abs(shift) == _HOUR)
-    after = dates.iloc[rows + 1].dt
-    due = (after.day_of_week == _SUNDAY) & after.hour.isin(_SMALL_HOURS)
-    due &= after.month.isin(_CHANGE_MONTHS)
-    changes = np.zeros(len(dates), steps.dtype)
-    changes[rows[due] + 1] = -shift[rows[due]]
+    rows, changes = np.flatnonzero(np.abs(shift) == _HOUR), np.zeros(len(dates), steps.dtype)
+    # The time that was due next does not exist where the clocks go forward. Where they go back, the
+    # time that came instead exists twice.
+    due = dates.iloc[rows + 1] - np.maximum(shift[rows], 0 * _HOUR)
+    for zone in _ZONES if len(rows) else ():
+        changing = due.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna().to_numpy()
+        summer = np.ones(len(dates), bool)
+        if changing.any() and dates.dt.tz_localize(zone, summer, nonexistent="NaT").notna().all():
+            changes[rows[changing] + 1] = -shift[rows[changing]]
+            break
     return changes.cumsum()[order]

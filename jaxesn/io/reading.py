@@ -19,17 +19,8 @@ from ..data.spacing import is_descending
 from ..data.timeline import Timeline, in_words, is_sampled_as, locate
 from ..errors import BadSampleWarning, DataError
 from . import formats
-from .columns import (
-    Columns,
-    Time,
-    as_text,
-    find_group,
-    find_time,
-    given_time,
-    has_time_name,
-    is_label,
-    unstacked,
-)
+from .calendar import Columns, is_whole, joined, unstacked
+from .columns import Time, find_group, find_time, given_time, has_time_name, is_label
 from .tables import Table, Tables
 from .text import Dialect
 
@@ -45,7 +36,7 @@ class _Wishes:
     dt: float | None
     time: list[str] | None
     time_format: str | None
-    group: str | None
+    group: list[str] | None
     missing: tuple[str, ...]
 
 
@@ -58,7 +49,7 @@ def read_table(
     time: str | Sequence[str] | None = None,
     time_format: str | None = None,
     missing: Any = (),
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     skip: int = 0,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -80,7 +71,7 @@ def read_table(
             however many.
         time_format: That of the dates, as for `strptime`.
         missing: One or several more numbers or words that stand for a missing value.
-        group: The column that tells several series apart.
+        group: The column, or the columns, that tell several series apart.
         skip: Lines to leave out at the top of a text table or a sheet.
         decimal: The decimal mark, `"."` or `","`. The other may group thousands.
         encoding: That of a text file.
@@ -101,8 +92,10 @@ def read_table(
         require_choice(decimal, "decimal", (".", ","))
     dt = None if dt is None else float(as_setting(dt, "dt", float, above=True))
     codes = tuple(code.strip() for code in _listed(missing) or ())
-    label = None if group is None else str(group)
-    wishes = _Wishes(_listed(columns), dt, _listed(time), time_format, label, codes)
+    for name, value in (("columns", columns), ("time", time), ("group", group)):
+        if _listed(value) == []:
+            raise DataError(f"{name} is empty. Name a column, or leave it out.")
+    wishes = _Wishes(_listed(columns), dt, _listed(time), time_format, _listed(group), codes)
     if isinstance(path, str | os.PathLike):
         dialect = Dialect(as_count(skip, "skip", 0), decimal, encoding, codes)
         try:
@@ -156,19 +149,20 @@ def _tables(frame: "pd.DataFrame", wishes: _Wishes) -> list[Table]:
     rows = frame if filled.all() else frame[filled]
     every = {k: rows.iloc[:, k] for k in range(len(names)) if rows.iloc[:, k].notna().any()}
     chosen = None if wishes.columns is None else _places(wishes.columns, names)
-    group = None if wishes.group is None else _places([wishes.group], names, every)[0]
-    spare = {k: column for k, column in every.items() if k not in (*(chosen or ()), group)}
+    group = _places(wishes.group or (), names, every)
+    spare = {k: column for k, column in every.items() if k not in (*(chosen or ()), *group)}
     time = _time(spare, names, wishes, alone=len(every) == 1)
-    group = find_group(spare, time) if group is None else group
+    if not group and (place := find_group(spare, time)) is not None:
+        group = [place]
     if chosen is None:
         chosen = _channels(spare, time, group)
     _require_numbers(every, chosen, names)
 
     values = frame.iloc[:, chosen].to_numpy(float, copy=True)
     values[np.isin(values, _numbers_among(wishes.missing))] = np.nan
-    if time.column is not None or group is not None:
+    if time.column is not None or group:
         values = values[filled]  # a row with no time either is only layout
-    used = (*chosen, group, *(time.sources if wishes.dt is None else ()))
+    used = (*chosen, *group, *(time.sources if wishes.dt is None else ()))
     blank = Table(
         values=values,
         names=tuple(names[place] for place in chosen),
@@ -176,9 +170,13 @@ def _tables(frame: "pd.DataFrame", wishes: _Wishes) -> list[Table]:
         time_column=None,
         ignored=tuple(names[place] for place in every if place not in used),
     )
-    if group is None:
+    if not group:
         return [_timed(blank, time.column, wishes)]
-    return _split(blank, every[group].rename(names[group]), time.column, wishes)
+    for place in group:
+        if (unlabelled := every[place].isna()).any():
+            raise DataError(f"Line {unlabelled.idxmax()} has no {names[place]}.")
+    labels = joined([every[place] for place in group]).rename(" ".join(names[k] for k in group))
+    return _split(blank, labels, time.column, wishes)
 
 
 def _time(columns: Columns, names: list[str], wishes: _Wishes, alone: bool) -> Time:
@@ -194,9 +192,17 @@ def _time(columns: Columns, names: list[str], wishes: _Wishes, alone: bool) -> T
     return find_time(columns)
 
 
-def _channels(columns: Columns, time: Time, group: int | None) -> list[int]:
+def _channels(columns: Columns, time: Time, group: list[int]) -> list[int]:
     numbers = [k for k, x in columns.items() if x.dtype.kind in "iuf" and not is_label(x)]
-    numbers = [place for place in numbers if place not in (*time.sources, group)]
+    numbers = [place for place in numbers if place not in (*time.sources, *group)]
+    # pandas and R write their row numbers under an empty name.
+    if (
+        0 in numbers
+        and columns[0].name == ""
+        and is_whole(columns[0])
+        and any(x.name for x in columns.values())
+    ):
+        numbers.remove(0)
     measured = [place for place in numbers if place not in time.others]
     # A straight line is shaped like a time, but may be all that was measured.
     lines = [
@@ -257,10 +263,8 @@ def _timed(table: Table, times: Any, wishes: _Wishes) -> Table:
 
 def _split(table: Table, labels: "pd.Series", times: Any, wishes: _Wishes) -> list[Table]:
     """A table for each label, in the order in which they first appear."""
-    if labels.isna().any():
-        raise DataError(f"Line {labels.isna().idxmax()} has no {labels.name}.")
     tables = []
-    for label, rows in as_text(labels).groupby(as_text(labels), sort=False).indices.items():
+    for label, rows in labels.groupby(labels, sort=False).indices.items():
         own = dataclasses.replace(table, values=table.values[rows], group=(str(labels.name), label))
         tables.append(_timed(own, None if times is None else times.iloc[rows], wishes))
     timed = [table for table in tables if table.sampling and wishes.dt is None]

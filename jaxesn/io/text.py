@@ -21,7 +21,10 @@ _BLANKS = " "
 _LAYOUTS = [(s, d) for s in (",", ";", "\t", "|", _BLANKS) for d in ".,"]
 _SAMPLE = 500
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "-", "--", ".", "?"}
+_SPELLED = [*_GAPS, "NaN", "NA", "N/A", "#N/A", "NULL"]  # the usual ones, which pandas finds faster
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d?\d?[{mark}]\d{{3}}") for mark in ".,"}
+_SEVERAL = 3  # different whole numbers, which show that the others have thousands marks
+_FOOTER = 20  # lines at most
 _NOTES = 0.1  # of the lines, within which a column without a name that then stops holds notes
 _NUMBER = {
     mark: re.compile(
@@ -74,8 +77,8 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
     reading, doubtful = _choose(head, separator, dialect)
     width, mark = len(reading.kinds), reading.decimal
     # Where either mark may be the decimal one, numbers stay text until all of them have been seen.
-    marks = "." if reading.separator == "," and '"' not in text else ".,"
-    doubtful = doubtful and re.search(rf"\d[{marks}]\d", text) is not None
+    points_only = reading.separator == "," and '"' not in text
+    doubtful = doubtful and not points_only and re.search(r"\d[.,]\d", text) is not None
     written = [k for k, kind in enumerate(reading.kinds) if doubtful or kind in ("date", "text")]
     # Before pandas 3.1 the last digit is right only on request. Since then, asking is deprecated.
     older = np.lib.NumpyVersion(pd.__version__) < "3.1.0"
@@ -90,6 +93,10 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
             skipinitialspace=True,
             skip_blank_lines=False,
             dtype=dict.fromkeys(written, str),
+            keep_default_na=False,
+            na_values={
+                k: [""] if kind == "text" else _SPELLED for k, kind in enumerate(reading.kinds)
+            },
             low_memory=False,
             **exact,
         )
@@ -101,10 +108,7 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
         raise DataError(f"Line {reading.start + 1} has more than {width} cells.")
     frame.index += reading.start + 1
     frame = _without_blank_lines(frame, text)
-    for k in (k for k, kind in enumerate(reading.kinds) if kind == "date"):
-        # Rows such as "Total" that follow the last date are a footer.
-        dated = frame[k].iloc[-20:].fillna("0").str.contains(r"\d").to_numpy()
-        frame = frame.iloc[: len(frame) - dated[::-1].argmax()]
+    frame = _without_footer(frame, reading.kinds)
     frame.columns = reading.header or [""] * width
     numbers = [k for k, kind in enumerate(reading.kinds) if kind in ("number", "gap")]
     notes = [k for k in numbers if reading.kinds[k] == "gap" and _is_notes(frame.iloc[:, k])]
@@ -123,6 +127,25 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
 def _head(text: str, skipped: int) -> list[str]:
     lines = itertools.islice(re.finditer(r"(?m)^.*$", text), skipped + _SAMPLE)
     return [line.group() for line in lines]
+
+
+def _without_footer(frame: "pd.DataFrame", kinds: list[str]) -> "pd.DataFrame":
+    """Rows such as "Total" or "Source: …" that follow the last time."""
+    import pandas as pd
+
+    for place, kind in enumerate(kinds):
+        last = frame[place].iloc[-_FOOTER:]
+        cells = last.astype(str).where(last.notna(), "0").str.strip()
+        if kind == "date":
+            timed = cells.str.contains(r"\d")
+        elif kind == "number" and place == 0 < len(kinds) - 1:
+            timed = ~cells.str.match("[A-Za-z#]")
+            if not pd.to_numeric(last[timed].dropna(), errors="coerce").is_monotonic_increasing:
+                continue
+        else:
+            continue
+        frame = frame.iloc[: len(frame) - timed.to_numpy()[::-1].argmax()]
+    return frame
 
 
 def _is_notes(column: "pd.Series") -> bool:
@@ -178,7 +201,12 @@ def _read(head: list[str], separator: str, mark: str, gaps: set[str]) -> _Readin
         start = earlier.pop()
     above = [_cells(head[k].lstrip("#% "), separator) for k in rows if k < start]
     above = [cells for cells in above if any(cell.lower() not in _GAPS for cell in cells)]
-    header = find_header(above, width, lambda cell: _kind(cell, mark, gaps) in ("number", "date"))
+    header = find_header(
+        above,
+        width,
+        columns[-1] == "gap",
+        lambda cell: _kind(cell, mark, gaps) in ("number", "date"),
+    )
     # pandas names columns 0, 1, ... when they have no names.
     counted = [str(k) for k in range(width)]
     if not above and (rows[start] == ["", *counted[:-1]] or (rows[start] == counted and width > 2)):
@@ -221,6 +249,13 @@ def _choose(head: list[str], separator: str | None, dialect: Dialect) -> tuple[_
             f"Line {best.start + 1}, {head[best.start]!r}, may be two numbers or one with a "
             "decimal comma. Give the decimal mark with --decimal."
         )
+    above = [_cells(line, best.separator) for line in head[: best.start][-_SEVERAL:]]
+    values = [bool(cells) and all(map(_NUMBER[best.decimal].fullmatch, cells)) for cells in above]
+    if sum(values) == _SEVERAL:
+        raise DataError(
+            f"The rows differ in length, from line {best.start + 1} on. If the numbers above that "
+            "are no data, leave them out with --skip."
+        )
     return best, sum(reading.separator == best.separator for reading in tied) > 1
 
 
@@ -240,9 +275,10 @@ def _decimal_mark(columns: list["pd.Series"], european: bool) -> str:
     for mark, other in (".,", ",."):
         for column in columns:
             marked = column[column.map(_GROUPED[mark].fullmatch).astype(bool)]
-            # Nothing writes 818 without decimals and 1.500 with spare ones.
-            hundreds = column.str.fullmatch(r"[+-]?[1-9]\d\d").any()
-            if hundreds and marked.str.endswith("0").any():
+            # Nothing writes 818 without decimals and 1.500 with spare ones. But a code such as
+            # -999, or a round 100, says nothing by itself.
+            hundreds = column[column.str.fullmatch(r"[+-]?[1-9]\d\d")].astype(int).abs()
+            if hundreds.nunique() >= _SEVERAL and marked.str.endswith("0").any():
                 return other
         marked = cells[cells.map(_GROUPED[mark].fullmatch).astype(bool)]
         if len(marked) and (mark == "," or european):

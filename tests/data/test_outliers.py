@@ -34,6 +34,7 @@ def test_codes_and_wild_samples_are_found(value, rows):
 def test_a_code_may_last_or_recur_or_lie_just_below_zero():
     long, often = list(range(100, 1700)), list(range(3, 2000, 50))
     assert bad_rows(spoiled(SINE, long, 99)) == long
+    assert bad_rows(spoiled(spoiled(SINE, [4, 5, 6], -8888), [7, 8], -9999)) == [4, 5, 6, 7, 8]
     assert bad_rows(spoiled(1000 + SINE, often, 0)) == often
     assert bad_rows(spoiled(100 * rain(np.random.default_rng(0)), often, -99)) == often
     assert bad_rows(spoiled(spoiled(SINE, [7], -9999), [9], -999).astype(np.float32)) == [7, 9]
@@ -57,6 +58,9 @@ def test_real_spikes_stay(seed):
         "steps": 50.0 * (TIME // 700) + noise,
         "an impulse": TIME == 500,
         "a switch": 99 * (TIME % 7 < 2),
+        "a setpoint": np.where(TIME % 7 < 2, 99, 20),
+        "saturation": random.choice([96, 97, 99], 2000),
+        "equal pulses": np.where(TIME % 50 == 7, 5, noise),
         "percentages": random.integers(0, 100, 2000),
     }
     assert [name for name, values in series.items() if bad_rows(values)] == []

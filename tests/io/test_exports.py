@@ -135,7 +135,7 @@ EXPORTS = {
             ONE,
             ("number", 1 / rate),
         )
-        for rate in (800, 360, 128, 2500)
+        for rate in (800, 360, 128, 960, 2500)
     },
     "whole seconds that drift": (
         lines("timestamp,v\n", DAYS[0] + pd.to_timedelta((2.02 * ROWS).round(), "s"), WAVE),
@@ -182,6 +182,44 @@ EXPORTS = {
         {"Temperatur °C": WAVE, "Höhe": OTHER},
         ("number", 1),
     ),
+    "a code among three decimals": (
+        lines("t\tv\n", ROWS, [f"{x:.3f}" if x == x else -999 for x in HOLED], sep="\t"),
+        {"v": HOLED},
+        ("number", 1),
+    ),
+    "units that no list has": (lines("Time,v\n,furlong\n", ROWS, WAVE), ONE, ("number", 1)),
+    "fields under foreign names": (
+        lines("año,mes,v\n", MONTHS.year, MONTHS.month, WAVE),
+        ONE,
+        ("month", 1),
+    ),
+    "year and period": (
+        lines("year,period,v\n", MONTHS.year, MONTHS.strftime("M%m"), WAVE),
+        ONE,
+        ("month", 1),
+    ),
+    "day and hour": (lines("day,hour,v\n", ROWS // 24, ROWS % 24, WAVE), ONE, ("number", HOUR)),
+    "names of months, newest first": (
+        lines("Month,v\n", MONTHS.strftime("%b %Y")[::-1], OTHER),
+        ONE,
+        ("month", 1),
+    ),
+    "hours up to 24:00": (
+        lines("date,time,v\n", HOURS.date, [f"{hour + 1:02}:00" for hour in HOURS.hour], WAVE),
+        ONE,
+        ("day", HOUR),
+    ),
+    "a time and a step": (
+        lines("time,step,v\n", ROWS / 100, 10 * ROWS, WAVE),
+        ONE,
+        ("number", 0.01),
+    ),
+    "a ramp and a run that are measured": (
+        lines("date,dose,run\n", DAYS.date, ROWS / 2, SALES.astype(int)),
+        {"dose": ROWS / 2, "run": SALES},
+        ("day", 1),
+    ),
+    "a footer": (lines("t,v\n", ROWS, WAVE) + "Mean,5.0\nSource: none\n", ONE, ("number", 1)),
     "whole numbers only": (
         lines("year,v\n", 1400 + ROWS, SALES.astype(int)),
         {"v": SALES},
@@ -199,6 +237,12 @@ def test_an_export_reads_right_with_no_options(read, kind):
     assert (table.timeline.unit, table.timeline.step) == (unit, pytest.approx(step, rel=1e-9))
 
 
+def test_an_hour_that_is_missing_on_another_sunday_is_a_gap(read):
+    hours = pd.date_range("2021-04-01", periods=600, freq="h")
+    kept = hours != "2021-04-11 02:00"
+    assert read(lines("time,v\n", hours[kept], WAVE[kept])).gaps == 1
+
+
 def test_business_days_go_on_over_the_weekend(read):
     table = read(EXPORTS["business days"][0])
     assert table.timeline.following(2) == ["2026-04-20", "2026-04-21"]
@@ -214,8 +258,9 @@ def test_business_days_go_on_over_the_weekend(read):
             lines("date,city,v\n", DAYS.date[ROWS // 2], ["A", "B"], WAVE.reshape(2, -1).T.ravel()),
             "AB",
         ),
+        (lines("t,n,v\n", ROWS // 2, [7, 3], WAVE.reshape(2, -1).T.ravel()), "73"),
     ],
-    ids=["stacked", "by year", "without times", "interleaved"],
+    ids=["stacked", "by year", "without times", "interleaved", "numbered"],
 )
 def test_an_id_column_splits_series(read, content, labels):
     tables = read(content)
@@ -276,6 +321,13 @@ UNCLEAR = {
         {"group": "a", "columns": "v"},
         WAVE,
     ),
+    "an unknown form of date": (
+        lines("date,v\n", DAYS.strftime("%Y_%j"), WAVE),
+        "--time-format",
+        {"time_format": "%Y_%j"},
+        WAVE,
+    ),
+    "times that all come twice": (lines("time,v\n", ROWS // 2, WAVE), "--dt", {"dt": 1}, WAVE),
     "a long preamble": ("a note\n" * 520 + lines("v\n", WAVE), "--skip", {"skip": 520}, WAVE),
 }
 
