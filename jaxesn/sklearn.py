@@ -219,6 +219,7 @@ class ESNClassifier(ClassifierMixin, _Estimator):
             else:
                 targets = np.eye(len(classes), dtype=self.dtype)[labels]
                 self._fit_steps(inputs, _by_sequence(targets, inputs))
+                self.model_ = self.model_.limited(None)  # scores need not lie among the targets
                 self._sharpness = calibrate(np.concatenate(self._predict_steps(inputs)), labels)[0]
             self.classes_, self._whole = classes, whole
         return self

@@ -9,8 +9,8 @@ import numpy as np
 from .tracing import is_concrete, is_key, to_device
 
 
-class Portable(eqx.Module):
-    """A module that stays float64 when it is unpickled in a process without JAX's flag.
+class Unrounded:
+    """An object whose arrays stay float64 when it is unpickled in a process without JAX's flag.
 
     JAX's own arrays would be rounded there without a word. These stay NumPy's instead, so that
     running them can be refused. Refusing while unpickling would hang a pool of workers.
@@ -32,3 +32,7 @@ class Portable(eqx.Module):
             return to_device(leaf) if whole else leaf
 
         vars(self).update(jax.tree.map(moved, fields))
+
+
+class Portable(eqx.Module, Unrounded):
+    """A module that is `Unrounded`."""

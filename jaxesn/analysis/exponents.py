@@ -109,12 +109,19 @@ def growth_rates(
         tangents, x = jax.jacfwd(moved, has_aux=True)(jnp.zeros(k, x.dtype))
         return (x, tangents.T), None
 
+    def renewed(basis: Array, lengths: Array) -> Array:
+        """A step of slope zero, as at a map's fold, crushes a direction, or traps it in a subspace.
+        A crushed one starts afresh, and the first gets a trace of all others to grow from."""
+        alive = (lengths > 0) & jnp.isfinite(lengths)
+        trace = (
+            jnp.finfo(x0.dtype).eps ** 2 * start[1] * (np.arange(k) == 0)[:, None].astype(x0.dtype)
+        )
+        return jnp.where(alive[:, None], basis + trace, start[1])
+
     def single(loop: Frame, item: Any) -> tuple[Frame, Array]:
         x, tangents = push(loop, item)[0]
         basis, lengths = _orthonormalize(tangents)
-        # A direction that one step has crushed, as at a map's fold, starts afresh.
-        alive = (lengths > 0) & jnp.isfinite(lengths)
-        return (x, jnp.where(alive[:, None], basis, start[1])), jnp.log(lengths)
+        return (x, renewed(basis, lengths)), jnp.log(lengths)
 
     def block(loop: Frame, items: Any) -> tuple[Frame, Array]:
         x, tangents = rollouts.scan(push, loop, items, _BLOCK)[0]
@@ -126,7 +133,10 @@ def growth_rates(
         )
         return lax.cond(
             clear,
-            lambda: ((x, basis), jnp.tile(jnp.log(lengths) / _BLOCK, (_BLOCK, 1))),
+            lambda: (
+                (x, renewed(basis, lengths)),
+                jnp.tile(jnp.log(lengths) / _BLOCK, (_BLOCK, 1)),
+            ),
             lambda: lax.scan(single, loop, items, _BLOCK),
         )
 
@@ -221,7 +231,10 @@ def exponents_wanted(k: int | None, dimension: int) -> int:
 
 def require_bounded(spectrum: Spectrum) -> Spectrum:
     if is_concrete(spectrum) and not np.all(np.asarray(spectrum.exponents) < np.inf):
-        raise NumericalError("The orbit overflowed, so it has no Lyapunov exponents.")
+        raise NumericalError(
+            "The orbit overflowed, or met a point where the map has no finite derivative, so it "
+            "has no Lyapunov exponents."
+        )
     return spectrum
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import DataError
 from .dates import MAYBE_TIME_NAME, TIME_NAME, looks_dated, readings
-from .timeline import Sampling, Timeline, in_words, is_sampled_as, locate
+from .timeline import Sampling, Timeline, grids, in_words, is_sampled_as
 
 _LEAST_ROWS = 3  # fewer cannot tell a step from a gap
 _MOST_DROPPED = 0.1  # of numbered rows; more were picked out on purpose
@@ -55,14 +55,16 @@ def timing_of(value: Any, name: str = "series") -> Timing:
     if column is None:
         return Timing(_numbered_rows(index))
     try:
-        timeline, places = locate(column)
+        results = grids(column)
     except DataError as error:
         cause = str(error).split(". ")[0].replace("Line", "Row")
         raise DataError(
             f"The index of {name} is not evenly spaced. {cause}. Resample it, give several series "
             "as a list, or pass .to_numpy() to take the rows as they stand."
         ) from None
-    sampling = (timeline.unit, timeline.step) if len(places) >= _LEAST_ROWS else None
+    # A few dates may have the day or the month first, and then say nothing of the step.
+    samplings, places = {(line.unit, line.step) for line, _ in results}, results[0][1]
+    sampling = samplings.pop() if len(samplings) == 1 and len(places) >= _LEAST_ROWS else None
     in_place = np.array_equal(places, np.arange(len(places)))
     return Timing(None if in_place else places, sampling)
 

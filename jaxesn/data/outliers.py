@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .channels import Names
@@ -18,8 +18,9 @@ _CODE = re.compile(
 )
 _MOST_CODES = 3  # different ones at either end of a channel
 _WILD = 10  # times further off than anything else in the channel moves
-_ABSURD = 1000  # the same, for samples that are too many to be called isolated
-_FEW = 3  # wild samples are isolated if they are so few, or one in `_RARE`
+_SPARSE = 100  # the same in a channel that mostly rests, whose few events say little of the next
+_ABSURD = 10_000  # and for samples that are too many to be called isolated
+FEW = 3  # wild samples are isolated if they are so few, or one in `_RARE`
 _RARE = 1000
 _LARGEST_SHARE = 0.05  # of a channel that may be wild at all
 _WINDOW = 5  # samples in the running median, which so passes over one wild sample or two
@@ -92,8 +93,10 @@ def find_bad(series: Sequence[np.ndarray]) -> list[Bool[np.ndarray, "_ channels"
     for channel in range(joined.shape[1]):
         column = joined[:, channel].astype(float)
         column[_codes(column)] = np.nan
-        rows = np.flatnonzero(~np.isnan(column))
-        column[rows[_wild(column[rows])]] = np.nan
+        for find in (_far_out, _jumping):
+            rows = np.flatnonzero(~np.isnan(column))
+            if len(rows) >= _LEAST_SAMPLES:
+                column[rows[find(column[rows])]] = np.nan
         bad[:, channel] = np.isnan(column) & ~np.isnan(joined[:, channel])
     return np.split(bad, np.cumsum([len(item) for item in series])[:-1])
 
@@ -125,27 +128,40 @@ def _codes(values: Float[np.ndarray, " time"]) -> Bool[np.ndarray, " time"]:
     return np.isin(values, list(filter(is_apart, candidates)))
 
 
-def _wild(values: Float[np.ndarray, " time"]) -> Bool[np.ndarray, " time"]:
-    """Samples that jump away from their neighbours far further than anything else moves.
+def _far_out(values: Float[np.ndarray, " time"]) -> Int[np.ndarray, " wild"]:
+    """The rows that lie far outside the range of all the others, wherever they stand."""
+    low, middle, high = np.quantile(values, [_LARGEST_SHARE, 0.5, 1 - _LARGEST_SHARE])
+    distances = np.abs(values - middle)
+    if distances.max() <= _WILD * (high - low) / 2:
+        return np.zeros(0, int)  # the usual case, which is spared the sorting
+    # A constant has no motion to go by but its own size.
+    return _standing_out(values, distances, abs(middle) if low == high else 0)
+
+
+def _jumping(values: Float[np.ndarray, " time"]) -> Int[np.ndarray, " wild"]:
+    """The rows that jump away from their neighbours far further than anything else moves."""
+    steps = np.abs(np.diff(values))
+    if steps.max() <= _WILD / 2 * np.quantile(steps, 1 - 2 * _LARGEST_SHARE):
+        return np.zeros(0, int)  # the usual case, which is spared the running median
+    windows = sliding_window_view(values, _WINDOW)
+    smooth = np.pad(np.sort(windows, axis=1)[:, _WINDOW // 2], _WINDOW // 2, mode="edge")
+    return _standing_out(values, np.abs(values - smooth), np.abs(np.diff(smooth)).max())
+
+
+def _standing_out(values: np.ndarray, sizes: np.ndarray, least: float) -> Int[np.ndarray, " wild"]:
+    """The rows whose sizes far outdo both all the others and `least`.
 
     Real spikes come in all heights, or rise over several samples, so none stands out from the next.
     A train of like spikes does stand out, but is too frequent to be wild.
     """
-    wild = np.zeros(len(values), bool)
-    if len(values) < _LEAST_SAMPLES:
-        return wild
-    steps = np.abs(np.diff(values))
-    if steps.max() <= _WILD / 2 * np.quantile(steps, 1 - 2 * _LARGEST_SHARE):
-        return wild  # the usual case, which is spared the running median
-    windows = sliding_window_view(np.pad(values, _WINDOW // 2, mode="reflect"), _WINDOW)
-    smooth = np.sort(windows, axis=1)[:, _WINDOW // 2]
-    jumps = np.abs(values - smooth)
-    rows = np.argsort(-jumps)[: int(_LARGEST_SHARE * len(values)) + 1]
-    # For each count of the largest jumps: how far the least of them outdoes all other motion.
-    usual = np.maximum(jumps[rows[1:]], np.abs(np.diff(smooth)).max())
-    excess = np.divide(jumps[rows[:-1]], usual, out=np.zeros_like(usual), where=usual > 0)
-    few = np.arange(len(excess)) < max(_FEW, len(values) // _RARE)
+    rows = np.argsort(-sizes)[: max(int(_LARGEST_SHARE * len(values)), FEW) + 1]
+    # For each count of the largest: how far the least of them outdoes the rest.
+    usual = np.maximum(sizes[rows[1:]], least)
+    excess = np.divide(sizes[rows[:-1]], usual, out=np.zeros_like(usual), where=usual > 0)
+    few = np.arange(len(excess)) < max(FEW, len(values) // _RARE)
     dropouts = np.logical_and.accumulate(values[rows[:-1]] == 0)
-    counts = np.flatnonzero(excess > np.where(few | dropouts, _WILD, _ABSURD)) + 1
-    wild[rows[: counts.max(initial=0)]] = True
-    return wild
+    resting = np.mean(values == np.median(values)) > 0.5
+    counts = np.flatnonzero(
+        excess > np.where(few | dropouts, _SPARSE if resting else _WILD, _ABSURD)
+    )
+    return rows[: counts.max(initial=-1) + 1]

@@ -45,10 +45,10 @@ def trending(series: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
     return np.ma.filled(steady & (abs(steps.sum(axis=0)) > 2 * spread), False)
 
 
-def alike(heads: list[np.ndarray], tails: list[np.ndarray]) -> bool:
-    """Whether the later samples have about the level of the earlier, and have not died down."""
+def alike(heads: list[np.ndarray], tails: list[np.ndarray]) -> Bool[np.ndarray, " channels"]:
+    """The channels whose later samples keep the level of the earlier, and have not died down."""
     old, new = (np.ma.masked_invalid(np.concatenate(x).astype(float)) for x in (heads, tails))
     # Differences from one sample make a constant channel's mean and spread exactly zero.
     old, new = old - old.max(axis=0), new - old.max(axis=0)
     similar = (abs(new.mean(0) - old.mean(0)) <= old.std(0)) & (new.std(0) >= old.std(0) / 4)
-    return bool(np.all(similar.filled(True)))
+    return similar.filled(True)

@@ -21,6 +21,7 @@ Sampling = tuple[str, float]
 _DAY = 86_400  # seconds
 _HOUR = np.timedelta64(1, "h")
 _SAME_STEP = 0.01  # the share by which two steps may differ
+_JITTER = 0.4  # of a step, by which the span of some times may be off
 _WEEK = 7
 # Between them, these change their clocks at most of the hours at which any zone does.
 _ZONES = (
@@ -113,7 +114,8 @@ def is_sampled_as(found: Sampling, wanted: Sampling, rows: int) -> bool:
     """Whether so many rows with one sampling can continue data with another."""
     within_a_week = (found[0], wanted[0]) == ("day", "business day") and rows < _WEEK - 1
     same_unit = found[0] == wanted[0] or within_a_week
-    return same_unit and math.isclose(found[1], wanted[1], rel_tol=_SAME_STEP)
+    rounding = _JITTER / max(rows - 1, 1)  # a few rounded times tell their step only roughly
+    return same_unit and math.isclose(found[1], wanted[1], rel_tol=max(_SAME_STEP, rounding))
 
 
 def locate(
@@ -129,6 +131,19 @@ def locate(
     Raises:
         DataError: If the times cannot be read, read in two ways, or are uneven.
     """
+    results = grids(column, form, trusted)
+    if len({timeline for timeline, _ in results}) > 1:
+        raise DataError(
+            f"{column.iloc[-1]!r} may have its day or its month first. Say which with "
+            "--time-format, as in %d/%m/%Y."
+        )
+    return results[0]
+
+
+def grids(
+    column: "pd.Series", form: str | None = None, trusted: bool = False
+) -> list[tuple[Timeline, np.ndarray]]:
+    """What `locate` gives, for each reading of the times that leaves the fewest gaps."""
     name = str(column.name) or "time"
     if column.isna().any():
         raise DataError(f"Line {column.isna().idxmax()} has no {name}.")
@@ -145,15 +160,9 @@ def locate(
         step, places = even_grid(
             times, column, trusted=trusted, whole=bool(_COUNT_NAME.match(name))
         )
-        return Timeline(name, "number", float(times.max()), step), places
+        return [(Timeline(name, "number", float(times.max()), step), places)]
     fewest = min(places.max() for _, places in results)
-    results = [result for result in results if result[1].max() == fewest]
-    if len({timeline for timeline, _ in results}) > 1:
-        raise DataError(
-            f"{column.iloc[-1]!r} may have its day or its month first. Say which with "
-            "--time-format, as in %d/%m/%Y."
-        )
-    return results[0]
+    return [result for result in results if result[1].max() == fewest]
 
 
 def _locate_dates(

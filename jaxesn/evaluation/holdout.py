@@ -119,7 +119,7 @@ class Holdout(eqx.Module):
         horizon = as_count(horizon, "horizon")
         heads = dataset.cut(slice(-fifth) for fifth in fifths)
         tails = dataset.cut(slice(-fifth, None) for fifth in fifths)
-        stationary = alike(heads.series, tails.series) and not trending(series).any()
+        stationary = bool(np.all(alike(heads.series, tails.series) & ~trending(series)))
         if folds is None:
             folds = PARTS if stationary and not dataset.known and samples < SHORT else 1
         if as_count(folds, "folds") > PARTS:
@@ -132,7 +132,7 @@ class Holdout(eqx.Module):
         masks, places = _folds(series, fitted, folds, horizon)
         count = starts or int(np.clip(_SCORED_STEPS // horizon, 16, 64))
         recent, truth = _windows(series, _spread_out(places, count), washout, horizon)
-        guard = Guard.of(whole, stationary)
+        guard = Guard.of(whole, ~alike(heads.series, tails.series) | trending(series))
         settled = guard.corridor is None and not dataset.known
         probes, after_probes = _probes(series, washout, horizon, period, never_negative(whole))
         novelty = _NOVEL_PERIODS / (_NOVEL_PERIODS + samples / period)

@@ -43,7 +43,8 @@ class Time(NamedTuple):
 
 def find_time(columns: Columns) -> Time:
     """The time, by the names and the contents of the columns."""
-    timelike, leading = [], True
+    timelike: list[int] = []
+    leading = True
     for place, column in columns.items():
         if _is_time(column, leading, first=leading and not timelike):
             timelike.append(place)

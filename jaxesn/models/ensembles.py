@@ -20,7 +20,7 @@ from ..data.series import Series, is_several
 from ..errors import RangeWarning
 from .forecaster import Forecaster
 from .forecasting import Known, as_given, closed_loop, padded_steps
-from .model import as_observations
+from .model import as_observations, require_unrounded
 from .screening import require_familiar
 from .synchronizing import synchronize
 
@@ -124,6 +124,7 @@ class Ensemble(Portable):
         """
         leader, shape = self.members[0], (len(self.members), self.dimension)
         require_precision(leader.dtype)
+        require_unrounded(states, leader.dtype)
         start, steps = as_float(states, "states", leader.dtype), as_count(steps, "steps")
         require_shape(start, "states", (*start.shape[:-2], *shape))
         given = as_given(leader, known, (*start.shape[:-2], steps, leader.channels))

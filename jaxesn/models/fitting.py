@@ -18,7 +18,6 @@ from ..data.gaps import may_have_gaps
 from ..data.ranges import LIMIT_ROOM, Corridor, Guard
 from ..data.series import Series
 from ..data.stream import from_pieces
-from ..data.timeline import is_sampled_as
 from ..errors import DataError, NumericalError
 from ..reservoirs import Reservoir
 from .filters import Filter
@@ -210,7 +209,7 @@ def like(
     }
     same_channels = reservoir.inputs == model.channels
     sampling = sampling_of(series)[0]
-    resampled = sampling and model.sampling and not is_sampled_as(sampling, model.sampling, 0)
+    resampled = sampling and model.sampling and sampling != model.sampling
     data_options = _data_options(
         reservoir,
         washout=options.pop("washout", how.washout),
@@ -282,7 +281,7 @@ def _guard_like(model: Forecaster, data: Dataset) -> Guard:
     if model.is_guarded and data.channels != model.channels:
         if not is_concrete(data.series):
             raise DataError("The model's limits are for other channels. Use model.limited(None).")
-        return Guard.of(data.series, stationary=corridor is None)
+        return Guard.of(data.series, shifting=corridor is not None)
     if corridor is not None and is_concrete(data.series):
         corridor = Corridor.of(data.series)
     return Guard(None if limits is None else _widened(limits, data), corridor)

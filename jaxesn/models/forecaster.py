@@ -72,7 +72,8 @@ class Forecaster(Model, Map):
         sample = _given_or(given, self.output(state))
         after = self.update(state, sample)
         if self.corridor is not None and state.anchor is not None:
-            pace = self.corridor.pace / self.scaling.scale
+            enlargement = self.corridor.enlargement(self.scaling.decode(state.anchor))
+            pace = self.corridor.pace * enlargement / self.scaling.scale
             anchor = _given_or(given, jnp.clip(sample, state.anchor - pace, state.anchor + pace))
             after = after._replace(anchor=lax.stop_gradient(anchor))
         return after, sample

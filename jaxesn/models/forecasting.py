@@ -21,6 +21,7 @@ from ..errors import DataError, DivergenceWarning, NumericalError
 from .forecaster import Forecaster, require_forecaster
 from .guards import report_guard
 from .model import State, as_states, unnamed
+from .screening import require_familiar, without_bad_samples
 
 _FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
 _LEAST_STEPS = 64  # to pad to; few, since the padding is held once for each start
@@ -180,7 +181,10 @@ def as_given(model: Forecaster, known: Known | None, shape: tuple[int, ...]) -> 
         if is_concrete(values) and np.isinf(values).any():
             raise DataError(f"{name} holds infinity. Write NaN for a value that is not known.")
         columns[index] = array_module(values).broadcast_to(values, shape[:-1])
-    return array_module(columns).stack(columns, axis=-1)
+    given = array_module(columns).stack(columns, axis=-1)
+    rows = without_bad_samples(model, [given.reshape(-1, model.channels)], "known")
+    require_familiar(model, rows, "known")
+    return rows[0].reshape(shape)
 
 
 def _report_divergence(model: Forecaster, values: np.ndarray, given: np.ndarray | None) -> None:

@@ -13,7 +13,14 @@ from jaxtyping import Array, Float, Int
 from .._backend import rollouts
 from .._backend.pickling import Portable
 from .._backend.tracing import array_module, to_device
-from ..checks import as_float, as_setting, require_finite, require_precision, require_shape
+from ..checks import (
+    ENABLE_X64,
+    as_float,
+    as_setting,
+    require_finite,
+    require_precision,
+    require_shape,
+)
 from ..data import Scaling
 from ..data.channels import Names
 from ..data.gaps import bridge
@@ -225,12 +232,16 @@ class Model(Portable):
 
         Args:
             limits: `(low, high)` in the data's units, each one number or one for each output.
-                An end may be infinite. None takes the limits off; a `corridor` stays.
+                An end may be infinite. None takes the limits off, and opens any `corridor`.
 
         Raises:
             DataError: If a low end lies above its high end, or a shape is wrong.
         """
-        return dataclasses.replace(self, limits=as_limits(limits, self.outputs, self.dtype))
+        corridor = self.corridor
+        if limits is None and corridor is not None:
+            corridor = corridor.opened()
+        limits = as_limits(limits, self.outputs, self.dtype)
+        return dataclasses.replace(self, limits=limits, corridor=corridor)
 
     def named(
         self, names: Names, target_names: Names = None, sampling: Sampling | None = None
@@ -266,6 +277,7 @@ def as_observations(model: Model, value: Any, name: str) -> list[Any]:
 def as_states(model: Model, value: Any) -> Any:
     """A state of the model or a stack of them, checked."""
     _require_single(model)
+    require_unrounded(value, model.dtype)
     states = as_float(value, "state", model.dtype)
     if states.shape[-1:] != (model.dimension,):
         raise DataError(
@@ -274,6 +286,15 @@ def as_states(model: Model, value: Any) -> Any:
         )
     require_finite(states, "state")
     return states
+
+
+def require_unrounded(state: Any, dtype: np.dtype) -> None:
+    """Refuse a state that has lost digits, which a precise readout would magnify."""
+    if dtype == np.float64 and getattr(state, "dtype", None) == np.float32:
+        raise DataError(
+            "The state is float32 and the model float64, so the state was rounded, as it is when "
+            f"unpickled before {ENABLE_X64}. Send it as a NumPy array."
+        )
 
 
 def _require_single(model: Model) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._backend.tracing import is_concrete, staged
 from ..data.channels import channel_labels
-from ..data.outliers import find_bad, screen
-from ..data.ranges import ESCAPE_ROOM, widened
+from ..data.outliers import FEW, find_bad, screen
+from ..data.ranges import ESCAPE_ROOM, unbounded, widened
 from ..errors import BadSampleWarning, DataError, RangeWarning
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # In lengths of the training data's range, beyond either end of it.
 _DRIFT_ROOM = 5.0  # as far as data that drift may go unremarked
 _ABSURD_ROOM = 20.0  # where only another unit can have put them
+_GROWTH_ROOM = 20.0  # times either of those, for exponential growth
 _SPREADS = 4  # to either end of the range, for a model file that does not hold it
 
 
@@ -32,14 +33,26 @@ def without_bad_samples(model: "Model", series: list[Any], name: str) -> list[An
     """The series with gaps for codes and wild samples, where those lie far outside the training
     data. A short stretch alone could not tell a wild sample from a real spike."""
     extent = training_range(model)
-    if extent is None or not is_concrete(series):
+    if extent is None or not is_concrete(series, model.limits, model.corridor):
         return series
     values = list(map(np.asarray, series))
     low, high = np.asarray(widened(staged(extent), ESCAPE_ROOM))
     outside = _outside(values, (np.where(extent[0] >= 0, np.maximum(low, 0), low), high))
     if not any(mask.any() for mask in outside):
         return series
-    cleaned, found = screen(values, model.names, map(np.logical_and, outside, find_bad(values)))
+    # The training range stands in for the samples that a short series lacks.
+    bad = find_bad([*values, extent])[:-1]
+    absurd = _outside(values, widened(staged(extent), _ABSURD_ROOM))
+    for own, far in zip(bad, absurd, strict=True):
+        count = far.sum(axis=0)
+        own |= (
+            far
+            & (count <= FEW)
+            & (2 * count < len(far))
+            & (extent[1] > extent[0])
+            & ~_drifting(model)
+        )
+    cleaned, found = screen(values, model.names, map(np.logical_and, outside, bad))
     if found:
         warnings.warn(f"In {name}, {found}.", BadSampleWarning, stacklevel=4)
     return cleaned
@@ -58,9 +71,11 @@ def require_familiar(model: "Model", series: list[Any], name: str, strict: bool 
         RangeWarning: If any of it lies over half the training range beyond that range.
     """
     extent = training_range(model)
-    if extent is None or not is_concrete(series, model.limits):
+    if extent is None or not is_concrete(series, model.limits, model.corridor):
         return
-    usual = widened(staged(extent), ESCAPE_ROOM if model.corridor is None else _DRIFT_ROOM)
+    usual = widened(
+        staged(extent), np.where(_drifting(model), _DRIFT_ROOM * _growth(model), ESCAPE_ROOM)
+    )
     series = list(map(np.asarray, series))
     for values, outside in zip(series, _outside(series, usual), strict=True):
         if not outside.any():
@@ -80,15 +95,27 @@ def require_familiar(model: "Model", series: list[Any], name: str, strict: bool 
         return
 
 
+def _drifting(model: "Model") -> Any:
+    """The channels that a corridor holds, and no fixed upper limit."""
+    if model.corridor is None or model.limits is None:
+        return np.bool_(model.corridor is not None)
+    return np.asarray(model.limits)[1] >= unbounded(model.dtype) / 2
+
+
+def _growth(model: "Model") -> Any:
+    """The factor on the room for each channel, which is large for one that grows ever faster."""
+    return 1 if model.corridor is None else _GROWTH_ROOM ** np.asarray(model.corridor.power)
+
+
 def _reach(model: "Model", extent: np.ndarray, strict: bool) -> np.ndarray:
     """The range beyond which input is refused."""
-    reach = np.asarray(widened(staged(extent), _ABSURD_ROOM))
+    reach = np.asarray(widened(staged(extent), _ABSURD_ROOM * _growth(model)))
     varied = extent[1] > extent[0]
     if model.limits is not None and hasattr(model, "is_known"):
         (low, high), limits = np.asarray(widened(staged(extent), ESCAPE_ROOM)), model.limits
         held = np.stack([np.minimum(low, limits[0]), np.maximum(high, limits[1])]).clip(*reach)
         reach = np.where(model.is_known, reach, held)
-    return np.where(varied & (strict or model.is_guarded), reach, [[-np.inf], [np.inf]])
+    return np.where(varied & (strict or model.limits is not None), reach, [[-np.inf], [np.inf]])
 
 
 def _outside(series: list[np.ndarray], span: Any) -> list[np.ndarray]:

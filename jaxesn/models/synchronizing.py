@@ -68,10 +68,12 @@ def _require_history(model: Any, recent: np.ndarray, washout: int) -> None:
     The washout is often far more than is needed, so a shorter series is put to the test: it must
     lead to the same output from another start.
     """
-    count = len(recent) - int(np.isnan(recent).all(axis=1).argmin())
+    observed = np.flatnonzero(~np.isnan(recent).all(axis=1))
+    count = len(observed)
     if count >= washout:
         return
-    recent, elsewhere = recent[-count:], model.scaling.decode(jnp.ones(model.channels, model.dtype))
+    recent = recent[observed[0] : observed[-1] + 1]
+    elsewhere = model.scaling.decode(jnp.ones(model.channels, model.dtype))
     other = np.concatenate([np.tile(np.asarray(elsewhere), (washout, 1)), recent])
     states = _synchronize(model, [recent, other], None, several=True)
     doubt = np.abs(np.subtract(*np.asarray(_estimates(unnamed(model), states))))

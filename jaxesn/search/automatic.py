@@ -33,6 +33,7 @@ from .trials import Trial
 from .voting import elect
 
 _SIZES = {"forecast": 300, "exponents": 600}
+_REMATCHED = 4
 _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
 
@@ -202,8 +203,10 @@ def _settle_trend(search: Search) -> bool:
     others = [family for family in roots if not family.follows_trend]
     if not (followers and others and followers[0].problem.trending.any()):
         return bool(followers) and not others
-    rival = search.first_look(others)
-    follow = search.first_look(followers) < rival + max(1, abs(rival) / 10)
+    rivals = search.first_look(others)
+    # They also try their rivals' best settings, so that one lucky draw cannot decide.
+    own, rival = search.first_look(followers, rivals[:_REMATCHED])[0].score, rivals[0].score
+    follow = own < rival + max(1, abs(rival) / 10)
     search.keep(lambda family: family.follows_trend == follow)
     return follow
 

@@ -20,7 +20,8 @@ from ..evaluation import Objective, Outcome
 from ..models import Recipe
 from ..progress import bar
 from .families import Family
-from .strategy import GENERATION, Strategy
+from .space import Range
+from .strategy import GENERATION, REACH, Strategy
 from .trials import Proposal, Trial
 
 _EXPLORED = 4  # one trial in so many belongs to the wide start
@@ -97,6 +98,7 @@ class Search:
             self.seconds = float(as_setting(seconds, "seconds", float, above=True))
         self.tried: list[Trial] = []
         self.interrupted = False
+        self._leads: list[Trial] = []
         self._pilot = any(len(family.sizes) > 1 for family in families)
 
     @property
@@ -130,10 +132,26 @@ class Search:
                 advance(f"best score {self.ranked[0].score:.3f}")
         return self.tried[-len(proposals) :]
 
-    def first_look(self, families: Sequence[Family]) -> float:
-        """The best score in two generations of each family's wide start, which are not recorded."""
-        starts = [self.strategy.explore(family, 2 * GENERATION, pilot=True) for family in families]
-        return min(trial.score for trial in self.score(list(itertools.chain(*starts))))
+    def first_look(self, families: Sequence[Family], like: Sequence[Trial] = ()) -> list[Trial]:
+        """Two generations of each family's wide start, and its own version of some trials of
+        others, best first. They are not recorded, but the wide start will try the best again."""
+        proposals = []
+        for family in families:
+            proposals += self.strategy.explore(family, 2 * GENERATION, pilot=True)
+            for trial in like:
+                # What the two families do not share stays as it is in the last start.
+                shared = {
+                    name: value
+                    for name, value in trial.settings.items()
+                    if name in family.space
+                    and isinstance(family.space[name], Range)
+                    and np.shape(value) == np.shape(proposals[-1].settings[name])
+                }
+                settings = {**proposals[-1].settings, **shared}
+                proposals.append(proposals[-1]._replace(settings=settings, reach=REACH))
+        trials = sorted(self.score(proposals), key=lambda trial: trial.score)
+        self._leads.append(trials[0])
+        return trials
 
     def keep(self, wanted: Callable[[Family], bool]) -> None:
         """Search only the families that are `wanted`."""
@@ -190,7 +208,10 @@ class Search:
         roots = [family for family in self.families.values() if family.parent is None]
         count = min(trials, max(GENERATION, trials // _EXPLORED), _MOST_EXPLORED)
         each = [self.strategy.explore(root, -(-count // len(roots)), self._pilot) for root in roots]
-        proposals = list(itertools.chain(*zip(*each, strict=True)))[:count]
+        leads = [
+            self.strategy.repeat(x, self._pilot) for x in self._leads if x.family in self.families
+        ]
+        proposals = list(itertools.chain(leads, *zip(*each, strict=True)))[:count]
         stride = 8 * GENERATION if self.seconds == np.inf else GENERATION
         for first in range(0, count, stride):
             if not self.tried or self.tried[-1].seconds < self.seconds / 3:

@@ -5,6 +5,7 @@ import textwrap
 
 from jaxtyping import Array, Float
 
+from .._backend.pickling import Unrounded
 from ..data.outliers import Screening
 from ..evaluation import Objective, Quality
 from ..models import Filter, Forecaster, Recipe
@@ -14,7 +15,7 @@ _HOPELESS = 0.9  # an NMSE above which a filter does not clearly beat the mean
 
 
 @dataclasses.dataclass(frozen=True)
-class _Found:
+class _Found(Unrounded):
     state: Float[Array, " dim"] = dataclasses.field(repr=False)
     best: Trial
     trials: tuple[Trial, ...] = dataclasses.field(repr=False)

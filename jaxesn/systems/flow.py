@@ -106,7 +106,9 @@ def _integrate(
 
         def field(y: Array) -> Array:
             slope, turn = jax.jvp(rate, (y[:count],), (y[count:],))
-            return jnp.concatenate([slope, lax.stop_gradient(turn)])
+            return jnp.concatenate(
+                [slope, jnp.nan_to_num(lax.stop_gradient(turn), posinf=0, neginf=0)]
+            )
 
     # Time runs from 0 to 1, since diffrax would check a traced interval by a call to the host.
     solution = diffrax.diffeqsolve(

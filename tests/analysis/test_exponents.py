@@ -60,7 +60,7 @@ def test_bad_calls_are_refused():
     ("rate", "start", "dt"), [(-10, 0.0, 1), (-1, 1.0, 1), (-200, 0.0, 1), (-10, 1.0, 30)]
 )
 def test_a_decay_has_its_rate_at_rest_and_after_it_underflows(rate, start, dt):
-    field = jax.tree_util.Partial(jax.numpy.multiply, np.float64(rate))
+    field = jax.tree_util.Partial(jnp.multiply, np.float64(rate))
     assert_allclose(jx.lyapunov(jx.systems.Flow(field, dt), [start], steps=800).exponents, rate)
 
 
@@ -69,6 +69,13 @@ def test_a_fold_among_the_discarded_steps_costs_nothing():
     points = np.asarray(jx.orbit(logistic, [0.5], 20_000)[0])
     expected = np.log(np.abs(3.9 * (1 - 2 * points))).mean()
     assert_allclose(jx.lyapunov(logistic, [0.5], steps=20_000).exponents, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_fold_traps_no_direction(k):
+    system = jx.systems.Iterated(lambda x: jnp.array([3.9 * x[0] * (1 - x[0]), x[1] / 2 + x[0]]))
+    exponents = jx.lyapunov(system, [0.5, 0.3], k, steps=20_000).exponents
+    assert_allclose(exponents, [0.496, np.log(0.5)][:k], atol=0.015)
 
 
 def test_a_long_step_hides_no_exponent_and_a_spectrum_prints_its_values():

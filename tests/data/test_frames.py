@@ -61,6 +61,15 @@ def test_uneven_times_and_another_step_are_refused(tmp_path):
     assert jx.refit(model, pd.DataFrame(VALUES, DAYS)[::2])[0].dt == 2
 
 
+def test_a_few_rows_of_rounded_or_ambiguous_times_go_on_from_a_state():
+    for index in ((np.arange(400) / 30).round(2), DAYS.strftime("%d/%m/%Y")):
+        frame = pd.DataFrame(VALUES, index)
+        model, state = jx.fit(ESN, frame.iloc[:366])
+        for first in range(366, 378, 3):
+            state = jx.synchronize(model, frame.iloc[first : first + 3], state)
+        assert np.allclose(state, jx.synchronize(model, VALUES[:378]))
+
+
 def test_targets_and_outputs_stay_with_their_rows():
     frame, target = pd.DataFrame(VALUES, DAYS), np.roll(VALUES[:, 0], 1)
     expected = jx.fit(ESN, VALUES, target)[0]

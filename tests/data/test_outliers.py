@@ -40,6 +40,12 @@ def test_a_code_may_last_or_recur_or_lie_just_below_zero():
     assert bad_rows(spoiled(spoiled(SINE, [7], -9999), [9], -999).astype(np.float32)) == [7, 9]
 
 
+@pytest.mark.parametrize("rows", [[0, 1], [1998, 1999], [300, 301, 302], [500, 502, 504]])
+def test_wild_samples_side_by_side_are_found(rows):
+    for values in (SINE, np.full(2000, 3.0)):
+        assert bad_rows(spoiled(values, rows, 1e6)) == rows
+
+
 def test_a_wild_sample_inside_the_range_of_a_trend_is_found():
     trend = TIME + np.sin(TIME)
     assert bad_rows(spoiled(trend, [100], 1500)) == [100]
@@ -51,6 +57,7 @@ def test_real_spikes_stay(seed):
     noise, beats = random.normal(0, 0.01, 2000), (TIME % 90 == 40) * random.uniform(0.8, 1.2, 2000)
     series = {
         "rain": rain(random),
+        "rare rain": rain(random) * (random.random(2000) < 0.02),
         "heartbeats": np.convolve(beats, [-0.1, 0.4, 1, 0.3, -0.3], "same") + noise,
         "spikes of one sample": beats + noise,
         "pulses that grow and collapse": (TIME % 300 / 300 * (1 + np.sin(0.8 * TIME))) ** 4,

@@ -30,7 +30,7 @@ def fitted(esn, lorenz):
 def drifting():
     """A linear model of a trend with a season, in a corridor."""
     recipe = RidgeRecipe.of(jx.NVAR.of(1, taps=4, order=1), ridge=1e-14)
-    return fit_recipe(recipe.guarded(Guard.of([TREND[:500]], False)), Dataset.of(TREND[:500]))
+    return fit_recipe(recipe.guarded(Guard.of([TREND[:500]])), Dataset.of(TREND[:500]))
 
 
 def test_a_forecast_says_where_a_guard_acted(fitted):
@@ -73,9 +73,38 @@ def test_a_corridor_stops_a_runaway_however_the_forecast_is_cut(drifting):
     assert np.abs(whole - TREND[500:600]).max() < 10
     rest = jx.forecast(wild, jx.forecast(wild, state, 40)[1], 60)[0]
     assert_allclose(rest, whole[40:], atol=1e-9)
+    assert np.abs(jx.forecast(wild.limited(None), state, 100)[0] - TREND[500:600]).max() > 100
     size, bare = model.dimension - 1, dataclasses.replace(wild, corridor=None)
     slopes = jax.jacfwd(wild.step)(state)[:size, :size]
     assert_allclose(slopes, jax.jacfwd(bare.step)(state[:size]), atol=1e-9)
+
+
+@pytest.mark.parametrize("growth", [np.exp(TIME / 100), (TIME / 100) ** 2], ids=["exp", "square"])
+def test_a_corridor_follows_growth_that_speeds_up(growth):
+    series = (growth + 0.1 * np.sin(0.3 * TIME))[:, None]
+    recipe = RidgeRecipe.of(jx.NVAR.of(1, taps=5, order=1), ridge=1e-24)
+    model, state = fit_recipe(recipe.guarded(Guard.of([series[:600]])), Dataset.of(series[:600]))
+    with warnings.catch_warnings(action="error"):
+        assert_allclose(jx.forecast(model, state, 600)[0], series[600:1200], rtol=0.01)
+        jx.synchronize(model, series[:900])
+
+
+def test_a_steady_channel_keeps_its_limits_beside_one_that_drifts():
+    series = np.c_[TREND, np.sin(0.2 * TIME)][:500]
+    recipe = RidgeRecipe.of(jx.NVAR.of(2, taps=4, order=1)).guarded(Guard.of([series]))
+    model = fit_recipe(recipe, Dataset.of(series))[0]
+    with pytest.raises(jx.DataError, match="Channel 1 of recent"):
+        jx.synchronize(model, series * [1, 5])
+
+
+def test_known_values_are_checked_too(esn, lorenz):
+    model, state = jx.fit(esn, lorenz[:3000], known=[2])
+    coming = lorenz[3000:3100, 2]
+    with pytest.warns(jx.RangeWarning, match="Channel 2 of known"):
+        jx.forecast(model, state, 100, known={2: 3 * coming})
+    with pytest.warns(jx.BadSampleWarning, match="-999 at row 5"):
+        values = jx.forecast(model, state, 100, known={2: np.where(TIME[:100] == 5, -999, coming)})
+    assert abs(values[0][5, 2] - coming[5]) < 1
 
 
 def test_zero_is_a_floor_for_data_that_press_on_it_and_not_for_those_that_pass_through():
@@ -87,7 +116,7 @@ def test_zero_is_a_floor_for_data_that_press_on_it_and_not_for_those_that_pass_t
 def test_too_short_a_history_is_refused_unless_the_model_forgets_in_time(fitted, lorenz):
     model = fitted[0]
     holed = np.r_[np.full((300, 3), np.nan), lorenz[5000:5003]]
-    for recent in (lorenz[5000:5003], holed, [lorenz[:300], lorenz[5000:5003]]):
+    for recent in (lorenz[5000:5003], holed, holed[::-1], [lorenz[:300], lorenz[5000:5003]]):
         with pytest.raises(jx.DataError, match=r"3 samples, too few.*Give 200"):
             jx.synchronize(model, recent)
     expected = jx.synchronize(model, lorenz[4000:5000])
@@ -117,6 +146,11 @@ def test_a_code_in_later_data_is_a_gap(fitted, lorenz):
         state, again = jx.synchronize(model, coded), jx.refit(model, coded)[0]
     assert np.array_equal(state, jx.synchronize(model, holed))
     assert again.fitting.gaps == 1
+    for rows in ([[-999, 0, 20]], [[0, 0, 20], [1e6, 0, 20], [0, 0, 20]]):
+        with pytest.warns(jx.BadSampleWarning):
+            after = jx.synchronize(model, np.array(rows, float), state)
+        gaps = np.where(np.abs(rows) > 100, np.nan, rows)
+        assert np.array_equal(after, jx.synchronize(model, gaps, state))
 
 
 def test_a_pickled_model_is_never_narrowed(fitted, lorenz):
@@ -131,5 +165,7 @@ def test_a_pickled_model_is_never_narrowed(fitted, lorenz):
         ]:
             with pytest.raises(jx.DataError, match=r"float64.*in each process"):
                 call()
+    with pytest.raises(jx.DataError, match="state was rounded"):
+        jx.forecast(model, state, 5)
     for whole in (model, pickle.loads(pickled)[0]):
         assert np.array_equal(jx.forecast(whole, fitted[1], 50)[0], jx.forecast(*fitted, 50)[0])

@@ -67,6 +67,13 @@ def test_a_trend_is_followed_far_beyond_the_data():
     assert_allclose(values[:, -1], series[599:], atol=4)
 
 
+def test_growth_that_speeds_up_is_followed_on_a_small_budget():
+    time = np.arange(500)
+    series = np.exp(time / 70) * (1 + 0.05 * np.sin(time / 2))
+    found = jx.autofit(series[:400], trials=16, **SMALL)
+    assert_allclose(jx.forecast(found.model, found.state, 60)[0][:, 0], series[400:460], rtol=0.02)
+
+
 def test_a_random_walk_is_forecast_from_where_it_has_got_to():
     series = np.random.default_rng(0).normal(size=400).cumsum()
     assert not trending([series[:, None]])
