@@ -119,10 +119,13 @@ class _Taker:
     def __init__(self, columns: Columns) -> None:
         self.columns, self.used = columns, list[int]()
 
-    def named(self, field: Field) -> Any:
-        """The numbers of the column that is named like this field, if there is one."""
+    def named(self, field: Field, needed: bool = True) -> Any:
+        """The numbers of the column that is named like this field, if there is one. Unless it is
+        `needed` to tell the rows apart, a doubtful name counts only over a constant."""
         for place, column in self.columns.items():
             if place in self.used or name_of(column) not in (*field.names, *field.doubtful_names):
+                continue
+            if not needed and name_of(column) not in field.names and column.nunique() > 1:
                 continue
             numbers = column if is_numeric(column) else _numbers_in(column, field)
             # A period is a month only if there are twelve.
@@ -192,7 +195,7 @@ def assembled(columns: Columns, written: Sequence[int]) -> tuple[Any, list[int]]
         days = min(read, key=lambda own: own.diff().abs().sum()).reindex(dates.index)
         fields = ((_HOUR, "h", 23), (_MINUTE, "min", 30), (_SECOND, "s", 30))
         for field, unit, reaching in fields if days.dt.normalize().equals(days) else ():
-            numbers = take.named(field) if days.is_unique else take(field, reaching)
+            numbers = take.named(field, False) if days.is_unique else take(field, reaching)
             if numbers is None:
                 break
             dates = days = days + pd.to_timedelta(numbers, unit=unit)
@@ -227,7 +230,7 @@ def _dates_from_fields(take: _Taker) -> Any:
         year = century + year - 100 * (year.diff().fillna(0) / 100).round().cumsum()
     fields, later = {"year": year, "month": 1, "day": 1}, 0 * year
     if (month := take(_MONTH, 12)) is not None:
-        day = take.named(_DAY) if (12 * year + month).is_unique else take(_DAY, 28)
+        day = take.named(_DAY, False) if (12 * year + month).is_unique else take(_DAY, 28)
         fields |= {"month": month, "day": 1 if day is None else day}
     elif (quarter := take.named(_QUARTER)) is not None:
         fields["month"] = 3 * quarter - 2
@@ -235,9 +238,8 @@ def _dates_from_fields(take: _Taker) -> Any:
         later = day - 1
     elif (week := take.named(_WEEK)) is not None:  # ISO 8601: week 1 holds the 4th of January
         fields["day"] = 4
-        later = (
-            7 * (week - 1) - pd.to_datetime(pd.DataFrame(fields), errors="coerce").dt.day_of_week
-        )
+        fourth = pd.to_datetime(pd.DataFrame(fields), errors="coerce")
+        later = 7 * (week - 1) - fourth.dt.day_of_week
     else:
         return None
     dates = pd.to_datetime(pd.DataFrame(fields), errors="coerce")

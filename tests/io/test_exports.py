@@ -116,6 +116,11 @@ EXPORTS = {
         {"mm": ROWS % 9 + 1, "HR": ROWS % 7},
         ("day", 1),
     ),
+    "rain in mm after the hour": (
+        lines("date,hour,mm\n", HOURS.date, HOURS.hour, ROWS % 9),
+        {"mm": ROWS % 9},
+        ("day", HOUR),
+    ),
     "a counter among the channels": (
         lines("t,v,n,weekday\n", ROWS / 2, WAVE, ROWS + 7, ROWS % 7),
         ONE,
