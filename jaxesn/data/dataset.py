@@ -1,6 +1,7 @@
 """Training data that are held in memory."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from jaxtyping import ArrayLike
 from .._backend.padding import pad, padded_length
 from .._backend.tracing import array_module, is_concrete, staged
 from ..checks import as_count, as_setting
-from ..errors import DataError
+from ..errors import BadSampleWarning, DataError
 from .block import Block
 from .channels import Names, as_channels, names_of
 from .frames import sampling_of
@@ -131,9 +132,21 @@ class Dataset:
         targets = None if self.targets is None else stretches(self.targets)
         return dataclasses.replace(self, series=stretches(self.series), targets=targets)
 
-    def screened(self) -> tuple["Dataset", Screening]:
+    def screened(self, keep_outliers: bool = False) -> tuple["Dataset", Screening]:
         """The data with gaps for their missing-value codes and wild samples, and a list of those.
-        In that list any targets are the channels after the inputs."""
+        In that list any targets are the channels after the inputs.
+
+        Warns:
+            BadSampleWarning: If there are any.
+        """
+        if keep_outliers or not self.is_concrete:
+            return self, Screening()
+        dataset, found = self._screened()
+        if found:
+            warnings.warn(f"{found}.", BadSampleWarning, stacklevel=3)
+        return dataset, found
+
+    def _screened(self) -> tuple["Dataset", Screening]:
         if self.targets is None:
             series, found = screen(self.series, self.names)
             return dataclasses.replace(self, series=series), found

@@ -320,6 +320,7 @@ def objective(
     horizon: int | None = None,
     folds: int | None = None,
     dtype: DTypeLike | None = None,
+    keep_outliers: bool = False,
 ) -> ForecastObjective: ...
 @overload
 def objective(
@@ -328,6 +329,7 @@ def objective(
     *,
     washout: int | None = None,
     dtype: DTypeLike | None = None,
+    keep_outliers: bool = False,
 ) -> FilterObjective: ...
 def objective(
     series: Series,
@@ -338,11 +340,12 @@ def objective(
     horizon: int | None = None,
     folds: int | None = None,
     dtype: DTypeLike | None = None,
+    keep_outliers: bool = False,
 ) -> Objective:
     """The held-out score that `autofit` minimises, as a function for a search of your own.
 
     Args:
-        series, targets, known, washout, horizon: As in `autofit`.
+        series, targets, known, washout, horizon, keep_outliers: As in `autofit`.
         folds: How many fifths of the data take their turn at being forecast, counted from the
             end. By default all five for a short, stationary series, and else one.
         dtype: The precision of the reservoirs to be scored; by default as JAX's flag says.
@@ -355,7 +358,7 @@ def objective(
         DataError: If the data cannot be used, or are traced: they are split once, beforehand.
     """
     dataset = Dataset.of(series, targets, washout=washout, known=known, dtype=dtype)
-    return objective_for(dataset, washout, horizon, folds)
+    return objective_for(dataset.screened(keep_outliers)[0], washout, horizon, folds)
 
 
 def objective_for(

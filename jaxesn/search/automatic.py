@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack, overload
 
@@ -18,7 +17,7 @@ from ..data.outliers import Screening
 from ..data.ranges import Guard
 from ..data.series import Series
 from ..data.statistics import mean_period, trending
-from ..errors import BadSampleWarning, DataError
+from ..errors import DataError
 from ..evaluation import FilterObjective, ForecastObjective, Objective, Quality
 from ..evaluation.holdout import PARTS, SHORT, SHORTEST
 from ..evaluation.objectives import objective_for
@@ -136,11 +135,7 @@ def autofit(
     size = _SIZES[aim] if size is None else as_count(size, "size")
 
     dataset = _dataset(series, targets, reservoir, washout=washout, dt=dt, known=known)
-    screening = Screening()
-    if not keep_outliers:
-        dataset, screening = dataset.screened()
-    if screening:
-        warnings.warn(f"{screening}.", BadSampleWarning, stacklevel=2)
+    dataset, screening = dataset.screened(keep_outliers)
     objective = objective_for(dataset, washout, horizon, folds=None)
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)

@@ -159,6 +159,7 @@ def tune(
     washout: int | None = None,
     horizon: int | None = None,
     key: PRNGKeyArray | None = None,
+    keep_outliers: bool = False,
     progress: bool = True,
 ) -> Tuned:
     """Descend the closed-loop error on the data's last fifth, from the given hyperparameters.
@@ -174,7 +175,8 @@ def tune(
         exponent: The system's largest Lyapunov exponent per unit time, if known. Each 5% by which
             the model's misses it costs as much as a factor e in the error.
         margin: Keep the reservoir's Lipschitz bound below 1 − margin, so that it surely contracts.
-        increment, dt, known, washout, horizon, key, progress: As in `fit` and `autofit`.
+        increment, dt, known, washout, horizon, key, keep_outliers, progress: As in `autofit` and
+            `fit`.
 
     Returns:
         The best point of the descent, fitted to all the data. Ctrl-C keeps the best so far.
@@ -186,6 +188,7 @@ def tune(
     dtype = reservoir.dtype
     require_own_names(reservoir.hyperparameters)
     dataset = Dataset.of(series, dt=dt, known=known, channels=reservoir.inputs, dtype=dtype)
+    dataset = dataset.screened(keep_outliers)[0]
     start = {name: value for name, value in reservoir.hyperparameters.items() if value is not None}
     start["ridge"] = as_setting(ridge, "ridge", dtype)
     start["noise"] = as_setting(noise, "noise", dtype)

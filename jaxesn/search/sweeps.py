@@ -100,6 +100,7 @@ def sweep(
     horizon: int | None = None,
     key: PRNGKeyArray | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    keep_outliers: bool = False,
     progress: bool = True,
 ) -> Sweep:
     """Fit and score many settings, on all devices and hosts. Ridges share one factorisation.
@@ -109,8 +110,8 @@ def sweep(
         series: As in `fit`.
         values: What to try, by name: any of the reservoir's hyperparameters, `ridge`, `noise`,
             `increment`, or a `seed` that draws the reservoir again with `jax.random.key(seed)`.
-        targets, known: As in `autofit`. With targets the default score is the log of the NMSE on
-            each fifth of them by a fit to the rest.
+        targets, known, keep_outliers: As in `autofit`. With targets the default score is the log of
+            the NMSE on each fifth of them by a fit to the rest.
         grid: Try every combination. If False, setting k takes the k-th of each name's values.
         objective: `objective(model, state)` gives one number, in JAX, for a model fitted to the
             whole series and its state at the end. By default the model is fitted to four fifths,
@@ -140,6 +141,7 @@ def sweep(
         channels=reservoir.inputs,
         dtype=reservoir.dtype,
     )
+    dataset = dataset.screened(keep_outliers)[0]
     result = _blank(reservoir, values, grid)
     fixed = {"ridge": ridge, "noise": noise, "increment": increment}
     with devices.on_host():

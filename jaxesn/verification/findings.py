@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis import diagram_distance, kaplan_yorke
-from ..data.statistics import mean_period
+from ..data.statistics import mean_period, trending
 from ..embedding import Hyperbolicity, Verdict
 from .evidence import Evidence, Reference
 
@@ -117,6 +117,8 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
         reason = (
             "The model diverges: its free run leaves the data's range, or is pinned at its limits."
         )
+        if trending([data]).any():
+            reason = "The data have a trend, so there is no attractor to learn. Take it out first."
         yield Finding("Bounded", Status.FAIL, f"leaves at step {evidence.escape}", note=reason)
         return
     held = (

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -90,3 +91,10 @@ def test_the_reader_makes_gaps_of_them_unless_told_not_to(tmp_path):
         table = jx.io.read_table(path)
     assert np.array_equal(table.values[:, 0], spoiled(SINE, [40], np.nan), equal_nan=True)
     assert jx.io.read_table(path, keep_outliers=True).values[40] == 1e6
+
+
+def test_a_sweep_scores_them_as_gaps():
+    esn, values = jx.ESN.random(20, key=jax.random.key(0)), {"ridge": [1e-6]}
+    with pytest.warns(jx.BadSampleWarning):
+        coded = jx.sweep(esn, spoiled(SINE, [40], -999), values, progress=False)
+    assert coded.scores == jx.sweep(esn, spoiled(SINE, [40], np.nan), values, progress=False).scores

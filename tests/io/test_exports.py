@@ -12,7 +12,6 @@ from scipy.io import savemat
 from scipy.io.matlab import MatlabOpaque
 
 import jaxesn as jx
-from jaxesn.io import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxesn.BadSampleWarning")
 ROWS = np.arange(600)
@@ -43,16 +42,6 @@ def local(first):
 
 def thousands(mark):
     return [f"{value:,.0f}".replace(",", mark) for value in SALES]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "data"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, **options)
-
-    return read
 
 
 SCOPE = "Model,X1\n\nSample Interval,4e-06,\nProbe,10,10\nVertical Units,V,V\nLabel,,\n"

@@ -17,16 +17,6 @@ FRAME = pd.DataFrame({"time": 0.25 * np.arange(30), "débit": VALUES[:, 0], "b":
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "data"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "content",
     [
