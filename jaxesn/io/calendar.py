@@ -183,7 +183,8 @@ def assembled(columns: Columns, written: Sequence[int]) -> tuple[Any, list[int]]
     take = _Taker(columns)
     clocks = [k for k in written if re.match(r"\s*\d\d?:\d\d", str(columns[k].iloc[0]))]
     dated = [place for place in written if place not in clocks]
-    dated.sort(key=lambda place: -columns[place].nunique())  # not the date of the export
+    if len(dated) > 1:  # not the date of the export
+        dated.sort(key=lambda place: -columns[place].nunique())
     take.used += dated[:1]
     dates = columns[dated[0]] if dated else _dates_from_fields(take)
     if dates is None:
@@ -201,7 +202,7 @@ def assembled(columns: Columns, written: Sequence[int]) -> tuple[Any, list[int]]
             dates = days = days + pd.to_timedelta(numbers, unit=unit)
         if not days.is_unique and (periods := take.named(_PERIOD)) is not None:
             dates = days + pd.to_timedelta(shares(periods), unit="D").dt.round("s")
-    if len(dates) > 1 and dates.nunique() == 1:
+    if len(dates) > 1 and (dates == dates.iloc[0]).all():
         return None, []
     return dates.rename(columns[dated[0]].name if dated else "date"), take.used
 
@@ -250,8 +251,9 @@ def _dates_from_fields(take: _Taker) -> Any:
 
 def is_year(column: "pd.Series") -> bool:
     """Whether its values could only be years, whole or with a fraction."""
-    ordered = column.is_monotonic_increasing or column.is_monotonic_decreasing
-    return is_numeric(column) and ordered and bool(column.between(1500, 2200).all())
+    if not (is_numeric(column) and column.between(1500, 2200).all()):
+        return False
+    return column.is_monotonic_increasing or column.is_monotonic_decreasing
 
 
 def unstacked(frame: "pd.DataFrame") -> "pd.DataFrame":
@@ -260,7 +262,7 @@ def unstacked(frame: "pd.DataFrame") -> "pd.DataFrame":
     for number, field in ((month_number, _MONTH), (_quarter_number, _QUARTER)):
         counts = np.array([number(name) for name in frame.columns])
         places = np.flatnonzero(~np.isnan(counts))
-        before = [frame.iloc[:, place] for place in range(places.min(initial=len(counts)))]
+        before = [frame.iloc[:, place] for place in range(min(places, default=0))]
         years = [k for k, x in enumerate(before) if name_of(x) in YEAR.names or is_year(x.dropna())]
         if years and counts[places].tolist() == list(range(1, field.high + 1)):
             break
