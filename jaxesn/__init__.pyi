@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import capacity as capacity
 from . import embedding as embedding
+from . import estimation as estimation
 from . import evaluation as evaluation
 from . import fractal as fractal
 from . import io as io
@@ -23,6 +24,8 @@ from .errors import ModelFileError as ModelFileError
 from .errors import NumericalError as NumericalError
 from .errors import PrecisionWarning as PrecisionWarning
 from .errors import RangeWarning as RangeWarning
+from .estimation import denoise as denoise
+from .estimation import kalman as kalman
 from .evaluation import nmse as nmse
 from .evaluation import objective as objective
 from .evaluation import valid_time as valid_time

@@ -32,6 +32,10 @@ class Map(Portable):
         """The same motion in steps that are so many times shorter; None unless it is a flow."""
         return None
 
+    def unguarded(self) -> "Map":
+        """The same rule without any limits that hold its orbits in range."""
+        return self
+
     def as_point(self, x: Any, name: str = "x0") -> Float[Array, " dim"]:
         """`x` as a checked point of this map."""
         require_precision(self.dt.dtype)

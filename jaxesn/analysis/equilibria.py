@@ -76,10 +76,14 @@ def equilibria(
         DataError: If the series does not suit the system.
     """
     starts, slots = as_count(starts, "starts"), as_count(slots, "slots")
+    model = None
     if isinstance(system, Forecaster):
         data = observations(system, series)
         cloud, washout = drive(Listener(system), data)[0], system.fitting.washout
-        system = unnamed(system).limited(None)
+        model = unnamed(system)
+        system, cloud = model.dynamics.unguarded(), model.point_of(cloud)
+        if not isinstance(system, Forecaster):  # equations, whose own points are the starts
+            data = cloud[int(washout) if is_concrete(washout) else 0 :]
     else:
         data = as_series(series, channels=system.dimension, dtype=system.dt.dtype, gaps=False)
         cloud, washout = data, staged(np.int32(0))
@@ -101,7 +105,16 @@ def equilibria(
             _equilibrium(system, *pick((runs, places, distances, found), order[slot]))
             for slot in range(found.sum() if concrete else min(slots, len(order)))
         ]
+    if model is not None and not isinstance(system, Forecaster):
+        points = [_in_terms_of(model, point) for point in points]
     return [_tidied(point, tolerance) for point in points] if concrete else points
+
+
+def _in_terms_of(model: Forecaster, point: Any) -> Equilibrium:
+    """One of the model's dynamics, in the model's states and the data's units."""
+    state, path = model.state_at(point.state), model.state_at(point.path)
+    observed = array_module(state).asarray(model.unguarded().observe(state))
+    return dataclasses.replace(point, observed=observed, state=state, path=path)
 
 
 def _guesses(data: Any, spread: Any, starts: int) -> Any:

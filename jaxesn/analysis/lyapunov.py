@@ -15,6 +15,7 @@ from ..maps import Map
 from ..models import Forecaster
 from .driven import observations
 from .exponents import Spectrum, along_orbit, exponents_wanted, growth_rates, require_bounded
+from .posterior import of_model
 from .trust import ModelSpectrum
 
 
@@ -64,7 +65,7 @@ def lyapunov(
 
     Returns:
         The `Spectrum`, per unit time. A model's also has `trusted`, which marks the exponents that
-        are the system's.
+        are the system's. The `errors` of a state-space model come from its posterior.
 
     Raises:
         DataError: If the start or the series does not suit the system.
@@ -75,7 +76,7 @@ def lyapunov(
     if system.known:
         found = _with_inputs(system, x0, k, steps, discard, series)
     else:
-        found = along_orbit(system, x0, k, steps, discard=discard)
+        found = of_model(system, x0, k, steps, discard)
     estimates = (found.exponents, found.errors, found.running, found.times)
     return ModelSpectrum(*estimates, system, jnp.asarray(x0), series)
 

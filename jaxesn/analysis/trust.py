@@ -2,6 +2,7 @@
 
 A network has as many exponents as units, and most are its own. One that the data determine is the
 same in any other network that learns them, so siblings are fitted and compared along the same data.
+A model that has a posterior is judged by that instead.
 """
 
 import dataclasses
@@ -17,13 +18,15 @@ from jaxtyping import Array, Bool, Float
 from .._backend import devices
 from ..checks import as_count
 from ..errors import NumericalError
-from ..models import Forecaster, refit
+from ..models import Forecaster, refit, synchronize
 from ..models.forecasting import closed_loop
 from .driven import Listener, conditional_exponents, observations
 from .exponents import Spectrum, growth_rates
+from .posterior import of_model, sizes
 
 _LONGEST = 20_000
 _AGREEMENT = 0.03
+_NARROW = 0.07  # the half-width of a posterior interval, as a share of its exponent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +37,24 @@ class Trust:
         exponents: The model's, along the data.
         siblings: The same for two networks that share no units with it: one is twice the size,
             forgets faster, is driven harder and has less ridge; the other has more noise.
-            They are NaN if the reservoir cannot draw a `sibling`.
+            They are NaN if the reservoir cannot draw a `sibling`. For a model with a posterior,
+            they are the ends of the 95% intervals.
         conditional: The reservoir's own largest exponent, which hides all below it.
         doubt: How far the siblings are off, as a share of the exponent's size (or of the largest
             exponent's, where that is more). Infinite for one that is hidden.
+        tolerance: The doubt below which an exponent is trusted.
     """
 
     exponents: Float[np.ndarray, " k"]
     siblings: Float[np.ndarray, "2 k"]
     conditional: float
     doubt: Float[np.ndarray, " k"]
+    tolerance: float = _AGREEMENT
 
     @property
     def trusted(self) -> Bool[np.ndarray, " k"]:
-        """The siblings agree within 3% on this exponent and on all above it."""
-        return np.logical_and.accumulate(self.doubt < _AGREEMENT)
+        """The doubt is within the tolerance for this exponent and for all above it."""
+        return np.logical_and.accumulate(self.doubt < self.tolerance)
 
 
 def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
@@ -74,6 +80,10 @@ def _along(model: Forecaster, series: Array, k: int, washout: int) -> Spectrum:
 def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     """Weigh the model's `k` leading exponents, given data like those it was fitted on."""
     values = observations(model, series)[-_LONGEST:]
+    if model.posterior is not None:
+        k = min(k, model.dynamics.dimension or k)
+        spectrum = of_model(model, synchronize(model, values), k)
+        return _by_intervals(spectrum, float(conditional_exponents(model, values).exponents[0]))
     how = jax.device_get(model.fitting)
     own = np.asarray(exponents_along(model, values, k).exponents)
 
@@ -102,6 +112,14 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     return Trust(own, siblings, conditional, np.where(hidden, np.inf, doubt))
 
 
+def _by_intervals(spectrum: Spectrum, conditional: float = np.nan) -> Trust:
+    spectrum = jax.device_get(spectrum)
+    exponents, errors = np.asarray(spectrum.exponents), np.asarray(spectrum.errors)
+    doubt = np.nan_to_num(errors / sizes(spectrum), nan=np.inf, posinf=np.inf)
+    ends = np.stack([exponents - errors, exponents + errors])
+    return Trust(exponents, ends, conditional, doubt, _NARROW)
+
+
 class ModelSpectrum(Spectrum):
     """A model's spectrum, which can say which of its exponents are the system's."""
 
@@ -110,8 +128,10 @@ class ModelSpectrum(Spectrum):
     series: Any = eqx.field(repr=False)
 
     def trust(self) -> Trust:
-        """The evidence behind `trusted`. It costs two fits, and is not available under `jit`."""
+        """The evidence behind `trusted`. For a network it costs two fits. It cannot be traced."""
         model, series = self.model, self.series
+        if model.posterior is not None:
+            return _by_intervals(self)
         if series is None:
             # The model's own run stands in for the data, blurred as far as it misfitted them.
             how = jax.device_get(model.fitting)

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 import equinox as eqx
@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from .._backend import devices
+from .._backend.batches import in_batches
 from .._backend.padding import closely_padded_length
 from .._backend.tracing import pick, to_device
 from ..data import Block, Dataset
@@ -133,6 +134,14 @@ class Objective(eqx.Module):
         """The scores, and all else that a search judges by."""
         return Outcome(self.scores(recipe))
 
+    def each(self, function: Callable, recipes: Sequence[Recipe], batch: int) -> Iterator[Any]:
+        """`function(recipe, self)` for recipes of one kind, as NumPy arrays. Where they can be
+        traced it is compiled, and takes a `batch` of them at once."""
+        if not recipes[0].traceable:
+            return (jax.device_get(function(recipe, self)) for recipe in recipes)
+        width = max(recipe.width for recipe in recipes)
+        return in_batches(function, recipes, self, batch=batch, width=width)
+
 
 @jax.jit
 def _scores(objective: Objective, recipe: Recipe) -> Array:
@@ -172,21 +181,22 @@ class ForecastObjective(Objective):
         self, recipe: Recipe
     ) -> tuple[Any, Array, Float[Array, "variants starts horizon channels"]]:
         """The models by fold and variant, the starting states by fold, and the forecasts."""
-        models, states, values, _ = self._runs(recipe, probing=False)
+        models = recipe.fit_folds(self.block, self.holdout.masks)
+        states, values, _ = self._runs(models, probing=False)
         return models, states, self._held_out(values)
 
-    def _runs(self, recipe: Recipe, probing: bool) -> tuple[Any, Array, Array, Array | None]:
-        """The models, states, forecasts and their corrections, all by fold. If `probing`, each
+    @eqx.filter_jit
+    def _runs(self, models: Any, probing: bool) -> tuple[Array, Array, Array | None]:
+        """The states, forecasts and their corrections, all by fold. If `probing`, each
         fold's own starts are followed by the probes."""
         holdout = self.holdout
 
-        def fold(item: tuple[Array, Any]) -> tuple[Any, Array, Array, Array | None]:
-            mask, windows = item
+        def fold(item: tuple[Any, Any]) -> tuple[Array, Array, Array | None]:
+            models, windows = item
             if probing:
                 probes = holdout.probes, holdout.probes_given
                 windows = jax.tree.map(lambda *parts: jnp.concatenate(parts), windows, probes)
             recent, given = windows
-            models = recipe.fit(holdout.fold(mask))[0]
             states = state_after(pick(models, 0), recent)
 
             @jax.checkpoint  # a gradient would otherwise hold every step of every start
@@ -194,13 +204,13 @@ class ForecastObjective(Objective):
                 return guarded_loop(model, states, holdout.horizon, given, None)[:2]
 
             values, corrections = devices.map_over(run, models)
-            return models, states, values, corrections
+            return states, values, corrections
 
         def by_fold(starts: Array) -> Array:
             return starts.reshape(len(holdout.masks), -1, *starts.shape[1:])
 
         windows = jax.tree.map(by_fold, (holdout.recent, holdout.given))
-        return devices.map_over(fold, (holdout.masks, windows))
+        return devices.map_over(fold, (models, windows))
 
     def _held_out(self, values: Array) -> Array:
         """From forecasts by fold and variant, each variant's from the held-out starts."""
@@ -243,7 +253,11 @@ class ForecastObjective(Objective):
         return self._finite_scores(self.forecasts(recipe)[2])
 
     def evaluate(self, recipe: Recipe) -> Outcome:
-        models, states, values, corrections = self._runs(recipe, probing=True)
+        return self._judge(recipe.fit_folds(self.block, self.holdout.masks))
+
+    @eqx.filter_jit
+    def _judge(self, models: Any) -> Outcome:
+        states, values, corrections = self._runs(models, probing=True)
         forecasts, blowups = self._held_out(values), self._blowups(values, corrections)
         scores = self._finite_scores(forecasts)
         best = jnp.argmin(scores + penalties.blowing_up(blowups))

@@ -196,34 +196,39 @@ def refit(
 
 def like(
     model: Forecaster, series: Series, reservoir: Reservoir | None = None, **changes: Any
-) -> tuple[RidgeRecipe, Dataset]:
+) -> tuple[Recipe, Dataset]:
     """The recipe and the data with which `refit` fits."""
     require_forecaster(model)
-    reservoir, how = reservoir or model.reservoir, model.fitting
+    network, how = reservoir or model.reservoir, model.fitting
+    same_channels = network.inputs == model.channels
+    sampling = sampling_of(series)[0]
+    resampled = sampling and model.sampling and sampling != model.sampling
+    data_options = _data_options(
+        network,
+        washout=changes.pop("washout", how.washout),
+        dt=changes.pop("dt", None if resampled else model.dt),
+        known=changes.pop("known", model.known),
+        names=model.names if same_channels else None,
+    )
+    data = Dataset.of(series, **data_options)
+    recipe = model.recipe(reservoir, **changes) or _ridge_like(model, network, changes)
+    if same_channels:
+        data = dataclasses.replace(data, series=without_bad_samples(model, data.series, "series"))
+    return recipe.guarded(_guard_like(model, data)), data
+
+
+def _ridge_like(model: Forecaster, reservoir: Reservoir, changes: dict[str, Any]) -> RidgeRecipe:
+    how = model.fitting
     options: dict[str, Any] = {
         "ridge": how.ridge,
         "noise": how.noise,
         "standardize": how.standardize,
         "intercept": how.intercept,
-        **changes,
     }
-    same_channels = reservoir.inputs == model.channels
-    sampling = sampling_of(series)[0]
-    resampled = sampling and model.sampling and sampling != model.sampling
-    data_options = _data_options(
-        reservoir,
-        washout=options.pop("washout", how.washout),
-        dt=options.pop("dt", None if resampled else model.dt),
-        known=options.pop("known", model.known),
-        names=model.names if same_channels else None,
+    recipe = RidgeRecipe.of(reservoir, **(options | changes))
+    return (
+        recipe if "increment" in changes else dataclasses.replace(recipe, baseline=model.baseline)
     )
-    data, recipe = Dataset.of(series, **data_options), RidgeRecipe.of(reservoir, **options)
-    if same_channels:
-        data = dataclasses.replace(data, series=without_bad_samples(model, data.series, "series"))
-    if "increment" not in changes:
-        recipe = dataclasses.replace(recipe, baseline=model.baseline)
-    recipe = recipe.guarded(_guard_like(model, data))
-    return recipe, data
 
 
 def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array, " dim"]]:
@@ -241,7 +246,7 @@ def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array
         # Waiting keeps the blocks from piling up in memory.
         progress = jax.block_until_ready(_absorb(planned, block, progress))
         block = following
-    model, state = _fit(planned, block, progress)
+    model, state = (_compiled_fit if planned.traceable else _fit)(planned, block, progress)
     if has_nonfinite(model.readout):
         cure = "Use tanh, or lower the spectral radius and the inputs"
         if getattr(recipe, "solver", None) == "normal":
@@ -264,10 +269,12 @@ def _absorb(recipe: Recipe, block: Block, earlier: Any) -> Any:
     return recipe.absorb(block, earlier)
 
 
-@jax.jit
 def _fit(recipe: Recipe, block: Block, earlier: Any) -> tuple[Model, Array]:
     models, state = recipe.fit(block, earlier)
     return pick(models, 0), state
+
+
+_compiled_fit = jax.jit(_fit)
 
 
 def _data_options(reservoir: Reservoir, **options: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A model that is fed its own output, and so is a map."""
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -15,9 +15,27 @@ from ..data import Scaling
 from ..data.gaps import bridge
 from ..errors import DataError
 from ..maps import Map
+from ..reservoirs import Reservoir
 from .model import Fitting, Model, State
 
+if TYPE_CHECKING:
+    from .recipes import Recipe
+
 _ON_LIMIT = 1e-4  # standard deviations from a limit, within which a value lies on it
+
+
+class Posterior(NamedTuple):
+    """What the data leave open about a model's dynamics.
+
+    Attributes:
+        draws: A stack of maps that suit the data about as well.
+        spare: How many of its coordinates the system may not have.
+        misfit: The error of its rates of change, as a share of the spread per unit time.
+    """
+
+    draws: Map
+    spare: int
+    misfit: Float[Array, ""]
 
 
 class Forecaster(Model, Map):
@@ -57,6 +75,31 @@ class Forecaster(Model, Map):
         """For each channel, whether it is among the `known`."""
         return np.isin(np.arange(self.channels), self.known)
 
+    @property
+    def dynamics(self) -> Map:
+        """The map whose exponents and equilibria are the model's: by default the closed loop."""
+        return self
+
+    def point_of(self, state: Float[Array, "... dim"]) -> Float[Array, "... coordinates"]:
+        """Where a state lies in the space of the `dynamics`."""
+        return state
+
+    def state_at(self, point: Float[Array, "... coordinates"]) -> Float[Array, "... dim"]:
+        """The state for a point of the `dynamics`."""
+        return point
+
+    @property
+    def posterior(self) -> Posterior | None:
+        """None, unless its fit gave one."""
+        return None
+
+    def recipe(self, reservoir: Reservoir | None = None, **changes: Any) -> "Recipe | None":
+        """How `refit` is to fit it again; None for the ridge regression that `fitting` records."""
+        return None
+
+    def unguarded(self) -> Self:
+        return self.limited(None)
+
     def advance(
         self, state: State, given: Float[Array, " channels"] | None = None
     ) -> tuple[State, Float[Array, " channels"]]:
@@ -69,12 +112,12 @@ class Forecaster(Model, Map):
         Returns:
             The next state, and the scaled sample that led to it.
         """
-        sample = _given_or(given, self.output(state))
+        sample = given_or(given, self.output(state))
         after = self.update(state, sample)
         if self.corridor is not None and state.anchor is not None:
             enlargement = self.corridor.enlargement(self.scaling.decode(state.anchor))
             pace = self.corridor.pace * enlargement / self.scaling.scale
-            anchor = _given_or(given, jnp.clip(sample, state.anchor - pace, state.anchor + pace))
+            anchor = given_or(given, jnp.clip(sample, state.anchor - pace, state.anchor + pace))
             after = after._replace(anchor=lax.stop_gradient(anchor))
         return after, sample
 
@@ -94,7 +137,7 @@ class Forecaster(Model, Map):
         guarded = self.join(self.advance(state, given)[0])
         if not self.is_guarded:
             return guarded
-        free = self.join(self.update(state, _given_or(given, self.estimate(state))))
+        free = self.join(self.update(state, given_or(given, self.estimate(state))))
         return lax.stop_gradient(guarded) + (free - lax.stop_gradient(free))
 
     def inputs_among(self, samples: Float[Array, "... channels"]) -> Any:
@@ -138,7 +181,8 @@ class Forecaster(Model, Map):
         return jnp.any((distance < _ON_LIMIT * wide(self.spread)) & wide(predicted), axis=-1)
 
 
-def _given_or(given: Array | None, own: Array) -> Array:
+def given_or(given: Array | None, own: Array) -> Array:
+    """The values that are given, and the model's own where those are NaN."""
     return own if given is None else jnp.where(jnp.isnan(given), own, given)
 
 

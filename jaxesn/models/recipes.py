@@ -3,14 +3,14 @@
 import abc
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from .._backend import devices
 from .._backend.memory import require_room
@@ -22,6 +22,7 @@ from ..data.scaling import center_and_spread
 from ..errors import DataError
 from ..readouts import SOLVERS, choose_solver
 from ..reservoirs import Reservoir
+from ..weights import pad_to_common_width
 from .baselines import Baseline, LastValue
 from .cross_validation import held_out_errors
 from .filters import Filter
@@ -39,9 +40,11 @@ class Recipe(eqx.Module):
 
     Attributes:
         guard: The limits and the corridor that the model is to have.
+        traceable: Whether `fit` runs under `jit`. If not, it is called with concrete values.
     """
 
     guard: eqx.AbstractVar[Guard]
+    traceable: ClassVar[bool] = True
 
     @property
     @abc.abstractmethod
@@ -52,8 +55,18 @@ class Recipe(eqx.Module):
     def fit(self, block: Block, earlier: Any = None) -> tuple[Model, Float[Array, " dim"]]:
         """The stack of a model for each variant, and the state after the last row.
 
-        It runs under `jit`. `earlier` is what `absorb` gave for the blocks before this one.
+        `earlier` is what `absorb` gave for the blocks before this one.
         """
+
+    def fit_folds(self, block: Block, masks: Bool[Array, "folds time"]) -> Model:
+        """The models by fold and variant. Each fold fits the rows of its mask."""
+        return devices.map_over(
+            lambda mask: self.fit(dataclasses.replace(block, mask=mask))[0], masks
+        )
+
+    def drawn(self, keys: PRNGKeyArray) -> list[Self]:
+        """The members of an ensemble: this model, and another draw of it for each later key."""
+        raise DataError(f"{type(self).__name__} cannot draw the members of an ensemble.")
 
     def absorb(self, block: Block, earlier: Any = None) -> Any:
         """What must be kept of this block and the `earlier` ones, for more to follow."""
@@ -169,6 +182,13 @@ class RidgeRecipe(Recipe):
         solver = choose_solver(self.solver, self.ridges, rows, width, dtype, bounded)
         require_fit(rows, width, dtype, solver)
         return dataclasses.replace(self, solver=solver)
+
+    def drawn(self, keys: PRNGKeyArray) -> list[Self]:
+        networks = pad_to_common_width([self.reservoir, *map(self.reservoir.redraw, keys[1:])])
+        return [
+            dataclasses.replace(self, reservoir=network, key=key)
+            for network, key in zip(networks, keys, strict=True)
+        ]
 
     def stackable(self) -> Self:
         zero = staged(np.zeros((), self.reservoir.dtype))

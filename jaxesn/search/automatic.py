@@ -29,10 +29,11 @@ from .families import Family, Problem, families_for
 from .loop import Batched, Search
 from .results import Found, FoundFilter
 from .trials import Trial
-from .voting import elect
+from .voting import elect, needing_no_vote
 
 _SIZES = {"forecast": 300, "exponents": 600}
 _REMATCHED = 4
+_LEAST_WITH_LEARNERS = 64  # trials; a state-space fit takes as long as so many
 _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
 
@@ -90,6 +91,9 @@ def autofit(
     data's range loses a fifth of its score, and one that blows up from a start beyond that range is
     marked down too. Ctrl-C ends the search and keeps the best so far.
 
+    For up to six channels a state-space model is then fitted, which keeps the true state apart from
+    the noise. It is returned if it scores better than the best network.
+
     The model has a guard: no output lies further beyond the data than half their range, or below a
     floor of zero. For data that drift, the guard moves with their level.
 
@@ -100,16 +104,17 @@ def autofit(
         size: Units in the network: by default 300, or 600 to aim at the exponents.
         reservoir: Tune this one, of any kind, rather than draw an `ESN`.
         families: What to search, by name or as subclasses of `search.Family`. By default
-            `"esn"`, `"changes"` and `"squares"`; `"nvar"` is tried only when named.
+            `"esn"`, `"changes"`, `"squares"` and, with 64 trials or more, `"state-space"`;
+            `"nvar"` is tried only when named.
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
             not scored.
         key: The same key gives the same model; a fixed one by default.
         trials: Settings to try, each with several ridges: 192, or with targets 128.
         seconds: Try fewer if the search would take longer than this. The result then depends on
             the machine's speed, and the final fit comes on top.
-        aim: `"forecast"`, or `"exponents"`: a network that forgets fast, chosen so that independent
-            fits agree on its Lyapunov exponents. From a partial observation only such a network
-            shows the negative ones, and its forecasts are shorter.
+        aim: `"forecast"`, or `"exponents"`: a state-space model if one explains the data, and else
+            a network that forgets fast, chosen so that independent fits agree on its Lyapunov
+            exponents. The forecasts of such a network are shorter.
         washout, horizon: In samples; by default from the data's own time scale.
         keep_outliers: Fit missing-value codes such as −999, and isolated wild samples, as they
             stand. By default they are gaps, and the result says where.
@@ -140,6 +145,8 @@ def autofit(
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
+    if families is None and trials < _LEAST_WITH_LEARNERS:
+        search.keep(lambda family: not family.learns)
     _require_room(search, dataset)
     if not isinstance(objective, ForecastObjective):
         return _search_filter(search, objective, dataset, trials, progress, screening)
@@ -220,7 +227,9 @@ def _search_forecaster(
     shortlist: list[Trial] = []
     with search.searched(trials, progress, voters) as advance:
         if voters and advance:
-            shortlist = elect(search, objective, problem.dataset, voters, advance)
+            shortlist = needing_no_vote(search) or elect(
+                search, objective, problem.dataset, voters, advance
+            )
     shortlist = shortlist or finalists.shortlist(search.ranked)
     winner = None
     if not search.interrupted:
@@ -241,6 +250,7 @@ def _search_forecaster(
         bounded=not winner.escapes if holdout.has_attractor else None,
         interrupted=search.interrupted,
         note=search.families[winner.trial.family].note,
+        verdicts=tuple(family.verdict for family in search.learners if family.verdict),
         screening=screening,
     )
 

@@ -1,6 +1,5 @@
 """Fitting an ensemble, and calibrating its intervals on held-out data."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -9,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._backend.batches import in_batches
 from .._backend.tracing import staged, to_device
 from ..checks import as_count
 from ..data.ranges import floor_of, unbounded
@@ -19,7 +17,6 @@ from ..evaluation.holdout import PARTS, Holdout
 from ..models import Ensemble, Forecaster, Recipe
 from ..models.ensembles import LEVELS, summarize
 from ..models.fitting import fit_recipe, like
-from ..weights import pad_to_common_width
 
 _STARTS = 250  # held-out forecasts, whose errors calibrate the intervals
 
@@ -41,7 +38,8 @@ def ensemble(
         model: Its settings, limits, names and known inputs are those of every member. If it has
             no limits, they still get a floor of zero where the data have one.
         series: As in `fit`.
-        members: The number of networks, the model's own among them.
+        members: The number of models, its own among them. The others have other random weights;
+            or for a state-space model, they are draws from its posterior.
         key: For the other draws; a fixed one by default.
         horizon: The steps ahead up to which to calibrate: by default a few of the data's periods.
 
@@ -57,18 +55,14 @@ def ensemble(
         guard = guard._replace(limits=floor_of(dataset.series))
     key = jax.random.key(0) if key is None else key
     keys = jax.random.split(jax.random.fold_in(key, 1), as_count(members, "members", 2))
-    networks = pad_to_common_width([model.reservoir, *map(model.reservoir.redraw, keys[1:])])
-    recipes = [
-        dataclasses.replace(recipe, reservoir=network, key=own, guard=guard).planned(dataset)
-        for network, own in zip(networks, keys, strict=True)
-    ]
+    recipes = [own.planned(dataset) for own in recipe.guarded(guard).drawn(keys)]
     models, states = zip(*(fit_recipe(recipe, dataset) for recipe in recipes), strict=True)
 
     holdout = Holdout.of(dataset, dataset.washout, horizon, folds=PARTS, starts=_STARTS)
     if not holdout.stationary:  # an earlier fifth would be interpolated, which is too easy
         holdout = Holdout.of(dataset, dataset.washout, horizon, starts=_STARTS)
     objective = ForecastObjective(holdout)
-    runs = in_batches(_forecasts, recipes, objective, batch=1, width=model.reservoir.size)
+    runs = objective.each(_forecasts, recipes, batch=1)
     far = np.full(model.channels, unbounded(model.dtype), model.dtype)
     low, high = (
         (holdout.low, holdout.high)

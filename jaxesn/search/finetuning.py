@@ -71,10 +71,10 @@ def finetune(
         NumericalError: If the loss is never finite.
     """
     key = jax.random.key(0) if key is None else key
-    recipe, dataset = like(model, series, key=key)
     esn = _core(model.reservoir)
     if not isinstance(esn, ESN):
         raise DataError(f"finetune needs an ESN, not a {type(esn).__name__}.")
+    recipe, dataset = like(model, series, key=key)
     task = Task(ForecastObjective(Holdout.of(dataset, dataset.washout, horizon)))
     point, loss, losses = descend(
         lambda point, step: _finetune_slope(point, recipe, task, jax.random.fold_in(key, step)),

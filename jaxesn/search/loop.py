@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from .._backend import devices
-from .._backend.batches import in_batches
 from .._backend.host import is_interrupt
 from .._backend.tracing import staged
 from ..checks import as_setting
@@ -19,7 +18,7 @@ from ..errors import DataError
 from ..evaluation import Objective, Outcome
 from ..models import Recipe
 from ..progress import bar
-from .families import Family
+from .families.base import LEAST_TO_LEARN, Family
 from .space import Range
 from .strategy import GENERATION, REACH, Strategy
 from .trials import Proposal, Trial
@@ -60,7 +59,7 @@ class Batched:
         batch = min(devices.search_batch(self.objective.rows, width), _MOST_BATCHED)
         # Only recipes of one structure stack.
         for _, alike in itertools.groupby(recipes, _structure if batch > 1 else lambda _: None):
-            yield from in_batches(_evaluate, list(alike), self.objective, batch=batch, width=width)
+            yield from self.objective.each(_evaluate, list(alike), batch)
 
 
 def _evaluate(recipe: Recipe, objective: Objective) -> Outcome:
@@ -75,6 +74,8 @@ class Search:
     """The trials so far of several families, under one judge.
 
     Attributes:
+        families: By name, those that have had or will have trials.
+        learners: The families that find their own settings, and join at the end.
         tried: Every trial, in order.
         interrupted: Whether Ctrl-C ended the search.
     """
@@ -88,8 +89,9 @@ class Search:
         began: float | None = None,
     ) -> None:
         """It is to end so many `seconds` after it `began`, by `time.perf_counter`."""
-        self.families = {family.name: family for family in families}
-        if len(self.families) < len(families):
+        self.families = {family.name: family for family in families if not family.learns}
+        self.learners = [family for family in families if family.learns]
+        if len({family.name for family in families}) < len(families):
             raise DataError(f"Families need distinct names, not {[f.name for f in families]}.")
         self.judge, self.strategy = judge, Strategy(seed, self.families)
         self.began = time.perf_counter() if began is None else began
@@ -157,20 +159,48 @@ class Search:
         """Search only the families that are `wanted`."""
         for name in [name for name, family in self.families.items() if not wanted(family)]:
             del self.families[name]
+        self.learners = list(filter(wanted, self.learners))
 
     @contextlib.contextmanager
     def searched(self, trials: int, progress: bool, more: int = 0) -> Iterator[Callable | None]:
         """Run the trials, and then the block, which may move the bar on by `more`. Ctrl-C ends
         either; the block is given None if it came first."""
-        with bar("Searching", trials + more, progress) as advance:
+        with bar("Searching", trials + more + len(self.learners), progress) as advance:
             with self.until_interrupted():
-                for proposals in self._generations(trials):
+                for proposals in self._generations(trials) if self.families else ():
                     self.run(proposals, advance)
             with self.until_interrupted():
+                for family in [] if self.interrupted else self.learners:
+                    self._learn(family, advance)
+            if not self.tried:
+                raise DataError(" ".join(family.verdict for family in self.learners))
+            with self.until_interrupted():
                 yield None if self.interrupted else advance
+        self._end_pilot()
+
+    def _end_pilot(self) -> None:
         best, self._pilot = self.ranked[0], False
         if not self._is_full_size(best):
             self.run([self.strategy.repeat(best, pilot=False)])
+
+    def _learn(self, family: Family, advance: Callable) -> None:
+        if self.tried:
+            self._end_pilot()
+        rival = self.ranked[0].score if self.tried else np.inf
+        advance(f"fitting a {family.name} model")
+        self.families[family.name] = family
+        objective = getattr(self.judge, "objective", None)
+        for settings in family.candidates(objective, rival, self._time_left):
+            self.run([Proposal(family, 0, settings, reach=0.0)])
+
+    def _time_left(self) -> float:
+        return self.seconds - self._clock()
+
+    @property
+    def _deadline(self) -> float:
+        """That of the families that are searched. The learners get half, if that is of use."""
+        shared = self.learners and self.seconds >= 2 * LEAST_TO_LEARN
+        return self.seconds / 2 if shared else self.seconds
 
     def _clock(self) -> float:
         return time.perf_counter() - self.began
@@ -197,11 +227,11 @@ class Search:
         yield from self._opening(max(total - at_full_size, 1))
         if self._pilot:
             # Time is shared unlike trials, since one at full size costs many of the pilot's.
-            yield from self._refinements(total - at_full_size, self.seconds / 2, total, late)
+            yield from self._refinements(total - at_full_size, self._deadline / 2, total, late)
             best = self.ranked[: max(1, min(GENERATION, at_full_size // 2))]
             self._pilot = False
             yield [self.strategy.repeat(trial, pilot=False) for trial in best]
-        yield from self._refinements(total, self.seconds, total, late)
+        yield from self._refinements(total, self._deadline, total, late)
 
     def _opening(self, trials: int) -> Iterator[list[Proposal]]:
         """The wide start, shared among the families that have no parent."""
@@ -212,9 +242,9 @@ class Search:
             self.strategy.repeat(x, self._pilot) for x in self._leads if x.family in self.families
         ]
         proposals = list(itertools.chain(leads, *zip(*each, strict=True)))[:count]
-        stride = 8 * GENERATION if self.seconds == np.inf else GENERATION
+        stride = 8 * GENERATION if self._deadline == np.inf else GENERATION
         for first in range(0, count, stride):
-            if not self.tried or self.tried[-1].seconds < self.seconds / 3:
+            if not self.tried or self.tried[-1].seconds < self._deadline / 3:
                 yield proposals[first : first + stride]
 
     def _refinements(
@@ -232,5 +262,5 @@ class Search:
                 seeds = best[: min(count, _SEEDED)]
                 yield [self.strategy.repeat(trial, self._pilot, family) for trial in seeds]
             else:
-                progress = min(max(len(tried) / total, tried[-1].seconds / self.seconds), 1)
+                progress = min(max(len(tried) / total, tried[-1].seconds / self._deadline), 1)
                 yield self.strategy.refine(self.ranked, count, progress, self._pilot)

@@ -7,8 +7,10 @@ from jaxtyping import Array, Float
 
 from .._backend.pickling import Unrounded
 from ..data.outliers import Screening
+from ..estimation import StateSpace
 from ..evaluation import Objective, Quality
 from ..models import Filter, Forecaster, Recipe
+from .families import StateSpaces
 from .trials import Trial
 
 _HOPELESS = 0.9  # an NMSE above which a filter does not clearly beat the mean
@@ -47,15 +49,17 @@ class Found(_Found):
             have known inputs.
         interrupted: Whether Ctrl-C ended the search early.
         note: What the winning family has to say, if anything.
+        verdicts: How far the state-space family got.
         screening: The missing-value codes and wild samples that were made gaps.
     """
 
     model: Forecaster = dataclasses.field(repr=False)
     quality: Quality
     bounded: bool | None
+    verdicts: tuple[str, ...] = dataclasses.field(repr=False, default=())
 
     def __str__(self) -> str:
-        lines = [self._heading(), str(self.quality)]
+        lines = [self._heading(), str(self.quality), textwrap.fill(self._families(), 100)]
         if self.screening:
             lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):
@@ -67,6 +71,20 @@ class Found(_Found):
         if self.bounded is False:
             lines.append("Long forecasts run into the model's limits: trust only short ones.")
         return "\n".join(lines)
+
+    def _families(self) -> str:
+        """Which won, with its score beside the best of the other kind; and the noise."""
+        model, best = self.model, self.best
+        is_state_space = isinstance(model, StateSpace)
+        rivals = [x for x in self.trials if (x.family == StateSpaces.name) != is_state_space]
+        sentence = f"The {best.family} family won"
+        if rivals:
+            rival = min(rivals, key=lambda trial: trial.rank)
+            sentence += (
+                f", with a score of {best.score:.2f} against {rival.score:.2f} for {rival.family}"
+            )
+        findings = [model.findings()] if isinstance(model, StateSpace) else self.verdicts
+        return " ".join([f"{sentence}.", *findings])
 
 
 @dataclasses.dataclass(frozen=True)

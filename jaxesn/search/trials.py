@@ -11,7 +11,11 @@ from .families import Family
 from .space import Range, Settings
 
 _RUNGS = np.linspace(-1, 1, 4)
-_PHRASES = {"increment": "fitted to the increment", "squares": "with squared states"}
+_PHRASES = {
+    "increment": "fitted to the increment",
+    "squares": "with squared states",
+    "exact": "without process noise",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +26,8 @@ class Trial:
         family: The name of the family that they belong to.
         size: The number of units; zero for a family without any.
         settings: By name. An ESN's are `spectral_radius`, `input_scale`, `bias_scale`, `leak`,
-            `ridge`, `noise`, `increment` and `squares`.
+            `ridge`, `noise`, `increment` and `squares`. A state-space model's are `dimension`,
+            `degree`, `units` and `exact`.
         score: On held-out data; lower is better.
         limited: Whether the model that was scored is held tightly to the data's range.
         escapes, stalls: Whether a long free run left that range, or came to rest.

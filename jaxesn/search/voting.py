@@ -19,6 +19,14 @@ _MOST = 12  # exponents looked at
 _SHORTLIST = 4
 
 
+def needing_no_vote(search: Search) -> list[Trial]:
+    """The trials of a state-space model that needs no process noise, or that beats every
+    network. Its exponents are then better than those of any vote."""
+    ranked = search.ranked
+    learned = [trial for trial in ranked if search.families[trial.family].learns]
+    return [trial for trial in learned if trial is ranked[0] or trial.settings.get("exact")]
+
+
 def elect(
     search: Search,
     objective: ForecastObjective,
@@ -33,7 +41,10 @@ def elect(
     nearest networks that stay on the attractor, one with trusted exponents is preferred. If none
     stays, the list is empty.
     """
-    series, leader = max(dataset.series, key=len), search.ranked[0]
+    networks = [trial for trial in search.ranked if not search.families[trial.family].learns]
+    if not networks:
+        return []
+    series, leader = max(dataset.series, key=len), networks[0]
     best = fit_recipe(search.recipe(leader), dataset)[0]
     pilot = np.asarray(exponents_along(best, series, min(_MOST, best.dimension)).exponents)
     zero = 10 / (len(series) * float(best.dt))

@@ -113,7 +113,8 @@ def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
         state: Where the free run starts.
     """
     values, clouds = observations(model, series), {"driven": analysis.driven_states(model, series)}
-    projection, length = _predictive(clouds["driven"], values), len(clouds["driven"])
+    moving = model.state_at(model.point_of(staged(clouds["driven"])))
+    projection, length = _predictive(np.asarray(moving), values), len(moving)
     # A run as long as the data, since holes shrink as an orbit lengthens.
     if state is not None and model.known:
         clouds["autonomous"] = np.asarray(_states_with_inputs(model, state, values[-length:]))
@@ -194,7 +195,7 @@ def gather(
     start = None if system is None else family.starting_point(system, x0)
     observe = observe or coordinates(*range(model.channels))
     least = 0 if start is None else len(start) + 1
-    k = min(k or max(4, least), model.dimension)
+    k = min(k or max(4, least), model.dynamics.dimension or model.dimension)
 
     dataset = Dataset.of([raw], known=model.known, dtype=model.dtype)
     holdout = Holdout.of(dataset, min(int(model.fitting.washout), len(raw) // 2) or None)

@@ -11,8 +11,9 @@ from .given import Given
 from .polynomial import Polynomial
 from .ridge import RidgeFamily
 from .squares import Squares
+from .state_space import StateSpaces
 
-FAMILIES: tuple[type[Family], ...] = (Given, EchoState, Changes, Squares)
+FAMILIES: tuple[type[Family], ...] = (Given, EchoState, Changes, Squares, StateSpaces)
 """Those that `autofit` tries by default. One that builds on others comes after them."""
 
 ON_REQUEST: tuple[type[Family], ...] = (Polynomial,)
@@ -30,6 +31,7 @@ __all__ = [
     "Problem",
     "RidgeFamily",
     "Squares",
+    "StateSpaces",
 ]
 
 
@@ -45,7 +47,7 @@ def families_for(problem: Problem, kinds: Sequence[type[Family] | str] | None) -
             kind = _BY_NAME[kind]
         families += kind.offered(problem, tuple(families))
     for family in families:
-        if not family.space:
+        if not (family.space or family.learns):
             raise DataError(f"The family {family.name} has an empty space. Give it one Choice.")
     if not families:
         raise DataError(f"None of the families {kinds} applies to these data and options.")

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,9 @@ from ...data import Dataset
 from ...models import Recipe
 from ...reservoirs import Reservoir
 from ..space import Settings, Space
+
+LEAST_TO_LEARN = 10.0
+"""Seconds without which a family that `learns` does not begin: compiling takes half of them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Family(abc.ABC):
             best settings carry over to the second. Zero is for a family without units.
         parent: A family with the same space. This one then joins the search late, starting from
             that one's best settings, which suits a variant that costs more.
+        learns: Whether it finds its own settings, by `candidates`, once the others are searched.
+        verdict: For a family that learns, a sentence for the summary on how far it got.
         follows_trend: Whether its forecasts are as good at a level that it has never seen.
     """
 
@@ -66,6 +71,8 @@ class Family(abc.ABC):
     sizes: tuple[int, ...] = (0,)
     parent: "Family | None" = None
     follows_trend: bool = False
+    learns: bool = False
+    verdict: str = ""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -92,6 +99,18 @@ class Family(abc.ABC):
         """Settings to try at the start, from a share in (0, 1) for each name; and how many decades
         the ladder is to reach on either side."""
         return {name: self.space[name].opening(shares[name]) for name in self.space}, 2.5
+
+    def candidates(
+        self, objective: Any, rival: float, time_left: Callable[[], float]
+    ) -> Iterator[Settings]:
+        """For a family that `learns`, the settings that are worth a trial.
+
+        Args:
+            objective: What will judge them. Nothing may be learned from the data that it holds out.
+            rival: The best score so far; infinite if there is none.
+            time_left: The seconds that the search still has.
+        """
+        raise NotImplementedError(f"{self.name} does not learn its settings.")
 
     def complexity(self, settings: Settings) -> float:
         """The share of its score that a model forfeits for its settings alone."""

@@ -1,0 +1,72 @@
+"""The exponents of a model's free run, with intervals from its posterior where it has one."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from .._backend import devices
+from ..maps import Map
+from ..models import Forecaster
+from .exponents import Spectrum, along_orbit, exponents_wanted
+
+_STUDENT = 2.3  # the 97.5% point of Student's t for about ten draws
+_PER_MISFIT = 4.0  # the shift of an exponent for each unit of error in the rates of change
+
+
+def of_model(
+    model: Forecaster,
+    x0: Float[ArrayLike, " dim"],
+    k: int | None = None,
+    steps: int = 50_000,
+    discard: int | None = None,
+) -> Spectrum:
+    """`lyapunov` for a model that takes no input.
+
+    With a posterior, three things widen the intervals. Each draw has exponents of its own, from a
+    run as long. The draws share the model's misfit, so that is added. And each spare coordinate has
+    an exponent that the system has not, so a negative one may belong further down.
+    """
+    dynamics, posterior, point = model.dynamics, model.posterior, model.point_of(model.as_point(x0))
+    if posterior is None:
+        return along_orbit(dynamics, point, k, steps, discard=discard)
+    k, dimension = exponents_wanted(k, len(point)), len(point)
+    own = along_orbit(dynamics, point, dimension, steps, discard=discard)
+    with devices.for_stepping((posterior.draws, point), dimension):
+        others = _of_draws(posterior.draws, point, steps, discard)
+    return _with_intervals(own, others, posterior.misfit, posterior.spare, k)
+
+
+@eqx.filter_jit
+def _of_draws(draws: Map, point: Array, steps: int, discard: int | None) -> Array:
+    def exponents(draw: Map) -> Array:
+        return along_orbit(draw, point, len(point), steps, discard=discard).exponents
+
+    return jax.lax.map(exponents, draws)
+
+
+@eqx.filter_jit
+def _with_intervals(own: Spectrum, others: Array, misfit: Array, spare: int, k: int) -> Spectrum:
+    exponents = own.exponents
+    scatter = jnp.concatenate([exponents[None], others]).std(axis=0, ddof=1)
+    errors = jnp.hypot(_STUDENT * scatter, _PER_MISFIT * misfit)
+    errors = jnp.fmax(errors, own.errors)
+    lowest = np.minimum(np.arange(len(exponents)) + spare, len(exponents) - 1)
+    below_neutral = jnp.arange(len(exponents)) > jnp.argmin(jnp.abs(exponents))
+    errors += jnp.where(below_neutral, exponents - exponents[lowest], 0)
+    errors = jnp.where(jnp.isnan(scatter), jnp.inf, errors)
+    return Spectrum(exponents[:k], errors[:k], own.running[:, :k], own.times)
+
+
+def sizes(spectrum: Any) -> Float[np.ndarray, " k"]:
+    """What each exponent's error is measured against: its own size, or for one that may be zero,
+    that of the largest."""
+    own = np.abs(spectrum.exponents)
+    resolved = 100 / float(spectrum.times[-1])  # a run shows zero only to about one over its length
+    largest = own[0] if own[0] > spectrum.errors[0] else own.max()
+    return np.maximum(
+        np.where(own < np.fmax(2 * spectrum.errors, 0.05 * largest), largest, own), resolved
+    )

@@ -1,0 +1,221 @@
+"""Raising the posterior of a tracker, by the method of Levenberg and Marquardt."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from . import likelihood
+from .fields import Equations, Field
+from .priors import learned_prior
+from .recursions import Belief
+from .segments import View
+from .tracker import Tracker
+
+_START_VARIANCE = 1e-2  # round the state at which each stretch begins
+_FURTHEST_START = 0.5  # that a start moves in one round
+_MOST_NOISE_CHANGE = 10.0  # the factor on a variance in one round
+_LEAST_NOISE = 1e-26
+_LEAST_PROCESS = 1e-8  # as a share of the least measurement noise
+_LAGS = 20  # samples, over which innovations are tested for whiteness
+_PATIENCE = 4  # rounds in a row that gain nothing
+_LEAST_DAMPING = 1e-15
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """A state-space model on its way, in NumPy arrays and scaled units.
+
+    Attributes:
+        field, box: As in `Equations`.
+        angle: The radians from one sample to the next.
+        noise, process: As in `Tracker`.
+        starts: The state at which each stretch of the data begins.
+        prior: The precision of each of the field's parameters, about zero.
+        deviance: Minus twice the log-likelihood, on the view that was last fitted.
+        curvature: The Gauss–Newton matrix of the log-likelihood there.
+        states: The smoothed state at each row of that view.
+    """
+
+    field: Field
+    box: Float[np.ndarray, "2 dim"]
+    angle: float
+    noise: Float[np.ndarray, " channels"]
+    process: Float[np.ndarray, " dim"]
+    starts: Float[np.ndarray, "dim lanes"]
+    prior: Float[np.ndarray, " parameters"]
+    deviance: float = np.inf
+    curvature: Any = None
+    states: Any = None
+
+    @property
+    def cost(self) -> float:
+        """Minus twice the log of the posterior density."""
+        return self.deviance + float(self.prior @ self.field.flattened() ** 2)
+
+    @property
+    def description_length(self) -> float:
+        """Minus twice the log of the evidence, by Laplace's approximation. Of two fits to the same
+        data, that with less is the more probable."""
+        if not np.isfinite(self.deviance):
+            return np.inf
+        spread = self.prior**-0.5
+        gained = np.linalg.eigvalsh(self.curvature * np.outer(spread, spread))
+        return self.cost + float(np.log1p(np.maximum(gained, 0)).sum())
+
+    def changed(self, **changes: Any) -> "Fit":
+        """A copy with other attributes."""
+        return dataclasses.replace(self, **changes)
+
+    def without_process_noise(self) -> "Fit":
+        """The same equations, taken for exact."""
+        return self.changed(process=np.full_like(self.process, _LEAST_PROCESS * self.noise.min()))
+
+    def tracker(self, step: float, substeps: int = 1, dt: Any = 1.0) -> Tracker:
+        """Its filter, for Runge–Kutta steps that are so many samples long."""
+        parts: Any = (
+            self.box,
+            np.asarray(self.angle * step),
+            np.asarray(dt),
+            self.noise,
+            self.process,
+        )
+        box, angle, dt, noise, process = parts
+        return Tracker(Equations(self.field, box, angle, dt, substeps), noise, process)
+
+
+class Filterer:
+    """Runs the filters of fits of one shape over a view, in one reused piece of memory."""
+
+    def __init__(self, view: View, weights: Float[np.ndarray, " lanes"] | None = None) -> None:
+        """`weights` multiply the log-likelihood of each stretch."""
+        self.view, self.trace = view, None
+        self.weights = np.ones(view.places.shape[1]) if weights is None else weights
+
+    def run(self, fit: Fit, start_variance: float = _START_VARIANCE) -> Fit:
+        """The fit with its deviance."""
+        tracker, lanes = fit.tracker(self.view.step), self.view.lanes
+        covariance = np.multiply.outer(np.eye(len(fit.starts)), np.ones(len(self.weights)))
+        parts: Any = fit.starts, start_variance * covariance
+        start = Belief(*parts)
+        trace, self.trace = self.trace or likelihood.empty_trace(tracker, start, lanes), None
+        deviances, self.trace = likelihood.run(tracker, start, lanes, trace)
+        deviance = float(np.asarray(deviances) @ self.weights)
+        return fit.changed(deviance=deviance if np.isfinite(deviance) else np.inf)
+
+    def innovations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each channel's innovations in the last run: their largest autocorrelation over a few
+        samples, and their root mean square."""
+        assert self.trace is not None
+        rows = slice(0, len(self.view.filled), self.view.substeps)
+        innovation, precision = (np.asarray(part)[rows] for part in self.trace.correction[:2])
+        lags = min(_LAGS, len(innovation) - 1)
+        white = innovation * np.sqrt(precision)
+        sums = [np.sum(white[lag:] * white[:-lag], axis=(0, 2)) for lag in range(1, lags + 1)]
+        # The first ones of a stretch owe their size to its start.
+        late = slice(len(white) // 8, None)
+        squares = np.sum(innovation[late] ** 2, axis=(0, 2))
+        size = np.sqrt(squares / np.maximum(np.count_nonzero(precision[late], axis=(0, 2)), 1))
+        return np.abs(sums).max(axis=0) / np.sum(white**2, axis=(0, 2)), size
+
+    def derivatives(self, fit: Fit) -> Any:
+        """Those of the fit that was last run, as NumPy arrays."""
+        tracker, count = fit.tracker(self.view.step), self.view.lanes.count
+        return jax.device_get(likelihood.derivatives(tracker, self.trace, count, self.weights))
+
+
+def descend(
+    fit: Fit,
+    view: View,
+    rounds: int,
+    *,
+    tolerance: float = 1.0,
+    damping: float = 1e-6,
+    learn_prior: bool = False,
+    hold_noise: bool = False,
+    hold_process: bool = False,
+    weights: Float[np.ndarray, " lanes"] | None = None,
+) -> Fit:
+    """Improve the field, the noise and the starts together.
+
+    The process noise falls as the field improves. That is all the annealing there is: with much of
+    it the likelihood is smooth, and with little it is sharp.
+
+    Args:
+        fit: Where to begin.
+        view: The data.
+        rounds: The most steps to try.
+        tolerance: A step that lowers the cost by less gains nothing.
+        damping: At first, as a share of the mean curvature.
+        learn_prior: Move the prior too, after each step that succeeds.
+        hold_noise, hold_process: Leave these variances as they are.
+        weights: On the log-likelihood of each stretch.
+
+    Returns:
+        The best fit that was found. Its deviance is infinite if none was finite.
+    """
+    filterer, best = Filterer(view, weights), fit.changed(deviance=np.inf)
+    trial, slopes, pace, idle = fit, None, 1.0, 0
+    for _ in range(rounds):
+        trial = filterer.run(trial)
+        gain = best.cost - trial.cost if trial.cost < np.inf else 0.0
+        if gain > 0 and _is_finite(found := filterer.derivatives(trial)):
+            states = found.states[: len(view.filled)].swapaxes(1, 2)
+            best, slopes = trial.changed(curvature=found.curvature, states=states), found
+            if learn_prior:
+                best = best.changed(prior=learned_prior(best.field, best.prior, best.curvature))
+            damping, pace = max(damping / 5, _LEAST_DAMPING), min(2 * pace, 1)
+            idle = 0 if gain > tolerance else idle + 1
+        else:
+            damping, pace, idle = 10 * damping, pace / 2, idle + 0.5
+        if slopes is None or idle >= _PATIENCE:
+            break
+        trial = _moved(best, slopes, damping, pace)
+        if hold_noise:
+            trial = trial.changed(noise=best.noise)
+        if hold_process:
+            trial = trial.changed(process=best.process)
+    return best
+
+
+def _is_finite(slopes: likelihood.Derivatives) -> bool:
+    return all(
+        np.isfinite(part).all() for part in (slopes.curvature, slopes.gradient, slopes.states)
+    )
+
+
+def _moved(fit: Fit, slopes: Any, damping: float, pace: float) -> Fit:
+    """The next trial: a damped step of the field, and a share `pace` of the others' steps."""
+    values = fit.field.flattened()
+    stiffness = fit.prior + damping * np.diag(slopes.curvature).mean()
+    step = np.linalg.solve(
+        slopes.curvature + np.diag(stiffness), slopes.gradient - fit.prior * values
+    )
+
+    def factor(ratio: np.ndarray) -> np.ndarray:
+        ratio = np.nan_to_num(ratio, nan=1)
+        return np.clip(ratio, 1 / _MOST_NOISE_CHANGE, _MOST_NOISE_CHANGE) ** pace
+
+    noise = np.maximum(fit.noise * factor(slopes.noise_ratio), _LEAST_NOISE)
+    shift = np.clip(slopes.states[0] - fit.starts, -_FURTHEST_START, _FURTHEST_START)
+    return fit.changed(
+        field=fit.field.with_values(values + step),
+        noise=noise,
+        process=np.maximum(
+            fit.process * factor(slopes.process_ratio), _LEAST_PROCESS * noise.min()
+        ),
+        starts=fit.starts + pace * shift,
+    )
+
+
+def with_starts(fit: Fit, lead_in: View) -> Fit:
+    """The fit, made ready for other data: each stretch begins where the samples before it lead."""
+    filterer = Filterer(lead_in)
+    cold = fit.changed(starts=np.zeros((len(fit.process), len(filterer.weights))))
+    filterer.run(cold, start_variance=1.0)
+    assert filterer.trace is not None
+    return fit.changed(
+        starts=np.asarray(filterer.trace.before.mean)[len(lead_in.filled) - lead_in.substeps]
+    )

@@ -1,0 +1,154 @@
+"""The equations of a state-space model: a readout of monomials and of tanh units."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from .._backend.linalg import matmul
+from .._backend.tracing import array_module
+from ..checks import require_shape
+from ..maps import Map
+from .recursions import in_lanes, product
+
+
+@functools.cache
+def factors(dimension: int, degree: int) -> Int[np.ndarray, "monomials degree"]:
+    """The factors of each monomial up to a degree, lowest first: 0 for one, k for coordinate k."""
+    return np.array(list(itertools.combinations_with_replacement(range(dimension + 1), degree)))
+
+
+def monomials(point: Float[Array, "dim *lanes"], degree: int) -> Float[Array, "monomials *lanes"]:
+    """One, the coordinates, and their products up to a degree."""
+    xp = array_module(point)
+    padded = xp.concatenate([xp.ones_like(point[:1]), point])
+    return functools.reduce(operator.mul, (padded[k] for k in factors(len(point), degree).T))
+
+
+class Field(eqx.Module):
+    """A vector field: `weights @ [monomials, tanh(units @ leading monomials)]`.
+
+    The units are a reservoir without memory. Their weights are learned too, and since they see
+    products of the coordinates, one unit can be a step, a bump or an exponential.
+
+    Attributes:
+        weights: The readout.
+        units: The weights of each unit on the first monomials. There may be no units.
+        degree: That of the monomials.
+    """
+
+    weights: Float[Array, "dim features"]
+    units: Float[Array, "units inputs"]
+    degree: int = eqx.field(static=True)
+
+    @property
+    def dimension(self) -> int:
+        """The number of coordinates."""
+        return self.weights.shape[-2]
+
+    def features(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "features *lanes"]:
+        """The monomials, and after them the units."""
+        terms, (count, inputs) = monomials(point, self.degree), self.units.shape
+        if count == 0:
+            return terms
+        xp = array_module(self, point)
+        return xp.concatenate([terms, xp.tanh(_read(self.units, terms[:inputs]))])
+
+    def __call__(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "dim *lanes"]:
+        return _read(self.weights, self.features(point))
+
+    def sensitivities(
+        self, point: Float[Array, "dim *lanes"], mixing: Float[Array, "dim dim *lanes"]
+    ) -> list[tuple[Array, Array]]:
+        """The derivative of `mixing @ field` by the weights, and by the units if there are any.
+
+        Each is an outer product, of which the two factors are given: the derivative of row i by
+        entry (j, k) is `left[i, j] * right[k]`.
+        """
+        features, (count, inputs) = self.features(point), self.units.shape
+        if count == 0:
+            return [(mixing, features)]
+        through_units = product(mixing, in_lanes(self.weights[:, -count:], point))
+        slopes = 1 - features[None, -count:] ** 2
+        return [(mixing, features), (through_units * slopes, features[:inputs])]
+
+    def extended(self, degree: int, units: Float[np.ndarray, "units inputs"]) -> "Field":
+        """The same field of monomials, with these units and more monomials at weight zero."""
+        more = len(factors(self.dimension, degree)) + len(units) - self.weights.shape[1]
+        parts: Any = np.pad(self.weights, ((0, 0), (0, more))), units
+        return Field(parts[0], parts[1], degree)
+
+    def flattened(self) -> Float[np.ndarray, " parameters"]:
+        """The weights and the units as one vector."""
+        return np.concatenate([np.ravel(self.weights), np.ravel(self.units)])
+
+    def with_values(self, values: Float[np.ndarray, " parameters"]) -> "Field":
+        """The field of this shape whose `flattened` parameters are these."""
+        weights, units = np.split(values, [self.weights.size])
+        parts: Any = weights.reshape(self.weights.shape), units.reshape(self.units.shape)
+        return Field(parts[0], parts[1], self.degree)
+
+
+def _read(weights: Any, features: Any) -> Any:
+    product: Any = np.matmul if array_module(weights, features) is np else matmul
+    return product(weights, features)
+
+
+class Equations(Map):
+    """A learned flow, sampled in time: the `dynamics` of a state-space model.
+
+    Its first coordinates are the channels of the data, scaled; any others are hidden.
+
+    Attributes:
+        field: The rate of change, per radian of the data's usual period.
+        box: The least and the greatest value of each coordinate. No orbit leaves it.
+        angle: The radians of one Runge–Kutta step.
+        substeps: The steps from one sample to the next.
+        dt: The time between samples.
+    """
+
+    field: Field
+    box: Float[Array, "2 dim"]
+    angle: Float[Array, ""]
+    dt: Float[Array, ""]
+    substeps: int = eqx.field(static=True, default=1)
+
+    def __check_init__(self) -> None:
+        field, stack = self.field, self.dt.shape
+        count = math.comb(field.dimension + field.degree, field.degree) + field.units.shape[-2]
+        require_shape(field.weights, "The field's weights", (*stack, field.dimension, count))
+        require_shape(self.box, "The box", (*stack, 2, field.dimension))
+
+    @property
+    def dimension(self) -> int:
+        return self.field.dimension
+
+    def unguarded(self) -> "Equations":
+        far = jnp.array([[-jnp.inf], [jnp.inf]], self.box.dtype)
+        return dataclasses.replace(self, box=jnp.broadcast_to(far, self.box.shape))
+
+    def inside(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "dim *lanes"]:
+        """The nearest point of the box."""
+        return jnp.clip(point, *in_lanes(self.box, point))
+
+    def substep(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "dim *lanes"]:
+        """One step of the classical Runge–Kutta method."""
+
+        def change(point: Array) -> Array:
+            return self.angle * self.field(self.inside(point))
+
+        first = change(point)
+        second = change(point + first / 2)
+        third = change(point + second / 2)
+        return self.inside(point + (first + 2 * (second + third) + change(point + third)) / 6)
+
+    def step(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
+        return lax.fori_loop(0, self.substeps, lambda _, point: self.substep(point), x)

@@ -1,0 +1,216 @@
+"""First guesses: the noise and the time scale of data, hidden coordinates, and a field."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from ..data.gaps import bridged
+from ..reservoirs import ESN, drive
+from .fields import Field, monomials
+from .segments import View
+
+_NOISE_ORDER = 6  # of the differences, in which little of a smooth signal is left
+_QUARTILE = 0.6745  # the median size of a standard Gaussian
+_BENT = 0.5  # the root mean square second difference that sets the time scale
+_REPEATING = 0.97  # the autocorrelation of a periodic series, many periods on
+_MOST_PAIRS = 2500
+_MIXED_PAIRS = 500
+_RIDGE = 1e-7  # for each pair of a regression
+ROUGH_RIDGE = 1e-2  # the same where the coordinates are guesses, whose field must be tame
+_POOL = 800  # random units, from which those of a field are chosen
+_STEEPNESS = (0.5, 6.0)  # the spread of a unit's input
+
+
+def noise_variance(values: Float[np.ndarray, "time channels"]) -> Float[np.ndarray, " channels"]:
+    """That of white noise on a smooth signal. It is too high for a signal that is not smooth."""
+
+    def own(channel: np.ndarray) -> float:
+        differences = np.abs(np.diff(channel[~np.isnan(channel)], _NOISE_ORDER))
+        # A coarse sensor repeats itself, which would make the median zero.
+        size = max(np.median(differences) / _QUARTILE, differences.mean() / 2)
+        return size**2 / math.comb(2 * _NOISE_ORDER, _NOISE_ORDER)
+
+    return np.array([own(channel) for channel in values.T]) + np.finfo(values.dtype).eps ** 2
+
+
+def period_of(values: Float[np.ndarray, "time channels"], noise: np.ndarray) -> float:
+    """The period, in samples, of a sine that bends as sharply as these standardised data.
+
+    The mean frequency of their power will not do: slow switches between wings dominate that.
+    """
+    lines, lag, before = bridged(values), 0, 0.0
+    for lag in range(1, len(lines) // 8):
+        second = lines[2 * lag :] - 2 * lines[lag:-lag] + lines[: -2 * lag]
+        turned = max(np.mean(second**2) - 6 * noise.mean(), 0) ** 0.25  # in radians, for a sine
+        if turned > _BENT**0.5:
+            return 2 * math.pi * (lag - (turned - _BENT**0.5) / (turned - before)) / _BENT**0.5
+        before = turned
+    return 2 * math.pi * lag / _BENT**0.5
+
+
+def repeats(values: Float[np.ndarray, "time channels"]) -> bool:
+    """Whether standardised data come back to themselves long after, as a limit cycle does."""
+    from scipy.signal import correlate
+
+    first, late = values[:, 0], len(values) // 8
+    overlaps = correlate(first, first[: -2 * late], mode="valid")
+    return bool(overlaps[late:].max() > _REPEATING * overlaps[0])
+
+
+def smoothed_lightly(values: Float[np.ndarray, "time channels"], period: float) -> np.ndarray:
+    """A Savitzky–Golay filter over an eighth of a period, which bends no signal."""
+    from scipy.signal import savgol_filter
+
+    return savgol_filter(bridged(values), 2 * max(int(period / 16), 2) + 1, 3, axis=0)
+
+
+def echoes(
+    values: Float[np.ndarray, "time channels"], leak: float, count: int, seed: int
+) -> Float[np.ndarray, "time count"]:
+    """The leading components of an ESN's states, less what the present sample explains.
+
+    Those states embed the attractor (Hart, Hook and Dawes), so mixtures of them can stand for the
+    hidden coordinates. Each has unit variance.
+    """
+    settings = {"spectral_radius": 0.3, "input_scale": 0.8, "bias_scale": 1.4, "leak": min(leak, 1)}
+    network = ESN.random(100, values.shape[1], key=jax.random.key(seed), **settings)
+    return leading_components(np.asarray(drive(network, values)[0]), values, count)
+
+
+def leading_components(states: np.ndarray, seen: np.ndarray, count: int) -> np.ndarray:
+    """The whitened principal components of the part of the states that is not linear in `seen`."""
+    seen = np.column_stack([np.ones(len(seen)), seen])
+    rest = states - seen @ np.linalg.lstsq(seen, states)[0]
+    variances, axes = np.linalg.eigh(rest.T @ rest / len(rest))
+    variances = np.maximum(variances, np.finfo(float).eps * variances[-1])
+    return rest @ (axes / np.sqrt(variances))[:, ::-1][:, :count]
+
+
+class Motion(NamedTuple):
+    """Points along a path, and the rate of change per radian at each."""
+
+    points: Float[np.ndarray, "pairs dim"]
+    rates: Float[np.ndarray, "pairs dim"]
+
+    @classmethod
+    def along(
+        cls, states: Float[np.ndarray, "rows lanes dim"], view: View, angle: float
+    ) -> "Motion":
+        """From states at the rows of a view; `angle` is the radians from one sample to the next."""
+        pairs = view.filled[1:]
+        before, after = states[:-1][pairs], states[1:][pairs]
+        some = np.random.default_rng(0).permutation(len(before))[:_MOST_PAIRS]
+        before, after = before[some], after[some]
+        return cls((before + after) / 2, (after - before) / (angle * view.step))
+
+
+def regressed(
+    motion: Motion, degree: int, units: Any = None, ridge: float = _RIDGE
+) -> tuple[Field, np.ndarray]:
+    """The field with these units that best gives the rates, and its mean squared errors."""
+    dimension = motion.points.shape[1]
+    units = np.zeros((0, dimension + 1)) if units is None else units
+    nothing: Any = np.zeros((dimension, 0))
+    features: Any = Field(nothing, units, degree).features(motion.points.T)
+    gram = features @ features.T + ridge * len(motion.points) * np.eye(len(features))
+    weights = np.linalg.solve(gram, features @ motion.rates).T
+    errors = np.mean((motion.rates.T - weights @ features) ** 2, axis=1)
+    return Field(weights, units, degree), errors
+
+
+def closing_mixture(
+    motion: Motion, channels: int, hidden: int, random: np.random.Generator
+) -> Float[np.ndarray, "more dim"]:
+    """Fewer coordinates, in which a quadratic field comes nearest to giving the motion.
+
+    Args:
+        motion: In coordinates of which those after the `channels` are white, and uncorrelated with
+            the channels.
+        channels: The coordinates that stay as they are.
+        hidden: How many mixtures of the others are to follow them.
+        random: For the mixture from which a local search starts.
+
+    Returns:
+        The matrix that takes points to the new coordinates.
+    """
+    from scipy.linalg import block_diag
+    from scipy.optimize import minimize
+
+    few = Motion(*(part[:_MIXED_PAIRS] for part in motion))
+
+    def projection(mixture: np.ndarray) -> np.ndarray:
+        return block_diag(np.eye(channels), np.linalg.qr(mixture.reshape(-1, hidden))[0])
+
+    def misfit(mixture: np.ndarray) -> float:
+        matrix = projection(mixture)
+        return np.log(
+            regressed(Motion(few.points @ matrix, few.rates @ matrix), 2, None, ROUGH_RIDGE)[
+                1
+            ].sum()
+        )
+
+    start = random.normal(size=(motion.points.shape[1] - channels) * hidden)
+    found = minimize(misfit, start, options={"maxiter": 20, "gtol": 1e-2})
+    return projection(found.x)
+
+
+def chosen_units(
+    motion: Motion, degree: int, count: int, inputs: int, random: np.random.Generator, kept: Any
+) -> Float[np.ndarray, "count inputs"]:
+    """Units that explain most of what the monomials leave, picked one by one from a random pool.
+
+    Args:
+        motion: What the field is to give.
+        degree: That of the monomials.
+        count, inputs: The number of units, and of the leading monomials that they see.
+        random: For the pool.
+        kept: Units that join the pool.
+    """
+    terms: Any = monomials(motion.points.T, degree)
+    pool = np.concatenate(
+        [kept.reshape(-1, inputs), _pool(terms[:inputs], len(motion.points.T), random)]
+    )
+    basis = np.linalg.qr(terms.T)[0]
+    units, rates = (
+        x - basis @ (basis.T @ x) for x in (np.tanh(pool @ terms[:inputs]).T, motion.rates)
+    )
+    gram, overlap, errors = units.T @ units, units.T @ rates, np.sum(rates**2, axis=0)
+    chosen = []
+    for _ in range(count):
+        norms = np.diag(gram) + _RIDGE * len(units)
+        left = np.maximum(errors - overlap**2 / norms[:, None], np.finfo(float).tiny)
+        best = np.argmin(np.log(left).sum(axis=1))
+        shares = gram[best] / norms[best]
+        gram, overlap = (
+            gram - np.outer(shares, gram[best]),
+            overlap - np.outer(shares, overlap[best]),
+        )
+        errors = left[best]
+        chosen.append(best)
+    return pool[chosen]
+
+
+def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> np.ndarray:
+    """Equal numbers of units that see one coordinate, one monomial, all coordinates, and all."""
+    inputs, each = len(terms), _POOL // 4
+    single = np.eye(inputs)
+    linear = np.arange(inputs) <= dimension
+    units = np.concatenate(
+        [
+            single[random.integers(1, dimension + 1, each)],
+            single[random.integers(1, inputs, each)],
+            random.normal(size=(each, inputs)) * linear,
+            random.normal(size=(each, inputs)),
+        ]
+    )
+    steepness = np.exp(random.uniform(*np.log(_STEEPNESS), len(units)))
+    units *= (steepness / (units @ terms).std(axis=1))[:, None]
+    # Half are centred where the data are dense, and half anywhere in their range.
+    drives = units @ terms
+    typical = drives[np.arange(len(units)), random.integers(drives.shape[1], size=len(units))]
+    anywhere = random.uniform(drives.min(axis=1), drives.max(axis=1))
+    units[:, 0] -= np.where(random.random(len(units)) < 0.5, typical, anywhere)
+    return units

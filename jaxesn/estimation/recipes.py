@@ -1,0 +1,202 @@
+"""Fitting a state-space model of a known shape to data, from a near one."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from .._backend import devices
+from .._backend.threads import blas_threads
+from .._backend.tracing import is_concrete, to_device
+from ..data import Block, Scaling
+from ..data.ranges import Guard
+from ..errors import DataError, NumericalError
+from ..models import Recipe
+from ..models.model import Fitting
+from ..readouts import Linear
+from .descent import Filterer, Fit, descend, with_starts
+from .priors import shares_determined
+from .rungs import box_round, side_by_side
+from .segments import Segments, View
+from .state_space import StateSpace
+from .tracker import Tracker
+
+_DRAWS = 10
+_ROUNDS, _DRAW_ROUNDS = 25, 6
+_MEMORY = 200  # radians, over which the error of fitted parameters builds up in a filter
+
+
+@contextlib.contextmanager
+def on_host_in_float64() -> Iterator[None]:
+    """Where fits run. Their steps are too small for an accelerator, and their Gauss–Newton matrices
+    too ill-conditioned for float32."""
+    with devices.on_host(), jax.enable_x64(True), blas_threads(0):
+        yield
+
+
+def scaled_series(block: Block, scaling: Scaling) -> list[np.ndarray]:
+    """The series of a block in scaled units, without the rows that its fold holds out."""
+    block = jax.device_get(block)
+    center, scale = (np.asarray(part, float) for part in (scaling.center, scaling.scale))
+    values = (np.asarray(block.inputs, float)[: block.length] - center) / scale
+    firsts = np.flatnonzero(block.position == 0)[1:]
+    if block.mask is None:
+        return np.split(values, firsts)
+    fitted = np.asarray(block.mask)[: block.length]
+    held_out = np.asarray(_usable(block))[: block.length] & ~fitted
+    pieces = []
+    parts = (np.split(x, firsts) for x in (values, fitted, held_out))
+    for series, own_fitted, own_held_out in zip(*parts, strict=True):
+        rows = np.flatnonzero(own_held_out)
+        if len(rows) == 0:
+            pieces.append(series)
+            continue
+        # Rows next to the held-out ones that no fit could use may belong to them.
+        usable = np.flatnonzero(own_fitted)
+        pieces.append(series[: usable[usable < rows[0]].max(initial=-2) + 2])
+        pieces.append(series[usable[usable > rows[-1]].min(initial=len(series)) + 1 :])
+    return [piece for piece in pieces if len(piece)]
+
+
+@jax.jit
+def _usable(block: Block) -> Bool[Array, " time"]:
+    return dataclasses.replace(block, mask=None).usable(block.statistics())
+
+
+class StateSpaceRecipe(Recipe):
+    """A state-space model, to be moved to the nearest optimum for other data.
+
+    Attributes:
+        tracker, scaling, prior, exact: Those of the model to start from.
+        key: If given, the result is a draw from the posterior rather than its peak.
+    """
+
+    traceable: ClassVar[bool] = False
+
+    tracker: Tracker
+    scaling: Scaling
+    prior: Float[Array, " parameters"]
+    exact: bool
+    key: PRNGKeyArray | None = None
+    guard: Guard = eqx.field(default=Guard())
+
+    @classmethod
+    def of(cls, fit: Fit, substeps: int, scaling: Scaling, exact: bool) -> "StateSpaceRecipe":
+        """From a fit to data that this scaling standardised."""
+        prior: Any = fit.prior
+        return cls(fit.tracker(1 / substeps, substeps), scaling, prior, exact)
+
+    @property
+    def width(self) -> int:
+        return self.tracker.width
+
+    def drawn(self, keys: PRNGKeyArray) -> list[Self]:
+        return [self, *(dataclasses.replace(self, key=key) for key in keys[1:])]
+
+    def fit(self, block: Block, earlier: Any = None) -> tuple[StateSpace, Float[Array, " dim"]]:
+        model = self._model(block, with_draws=self.key is None)
+        return _stacked([model]), model.reservoir.initial_state()
+
+    def fit_folds(self, block: Block, masks: Bool[Array, "folds time"]) -> StateSpace:
+        folds = [dataclasses.replace(block, mask=mask) for mask in np.asarray(masks)]
+        return _stacked([_stacked([self._model(fold, with_draws=False)]) for fold in folds])
+
+    def _model(self, block: Block, with_draws: bool) -> StateSpace:
+        if not is_concrete(self, block):
+            raise DataError("A state-space fit decides as it goes, so it cannot be traced.")
+        series, washout = scaled_series(block, self.scaling), max(int(block.washout), 1)
+        seed = [0] if self.key is None else np.asarray(jax.random.key_data(self.key)).tolist()
+        random = np.random.default_rng(seed)
+        with on_host_in_float64():
+            segments = Segments.of(series, washout)
+            view = segments.view(1, self.tracker.equations.substeps)
+            weights = None if self.key is None else _bootstrap(view, random)
+            fit = with_starts(self._start(), segments.lead_in(view.substeps))
+            fit = descend(fit, view, _ROUNDS, hold_process=self.exact, weights=weights)
+            if fit.states is None:
+                raise NumericalError("The filter of the state-space model lost these data.")
+            fit = fit.changed(box=box_round(fit.states[view.filled]))
+            draws = _draws(fit, view, random) if with_draws else None
+            filterer = Filterer(view)
+            filterer.run(fit)
+            correlations, residual = filterer.innovations()
+        tracker = _allowing_for_its_error(fit, view).tracker(view.step, view.substeps)
+        statistics, dtype = _statistics(block), block.inputs.dtype
+        channels, zero = tracker.inputs, np.zeros(())
+        parts: Any = np.eye(channels, tracker.width), np.zeros(tracker.width), np.zeros(channels)
+        how: Any = zero, zero, block.washout, statistics.samples, residual
+        learned: Any = {
+            "prior": fit.prior,
+            "correlations": correlations,
+            "exact": np.array(self.exact),
+        }
+        model = StateSpace(
+            reservoir=tracker,
+            readout=Linear(*parts),
+            scaling=self.scaling,
+            mean=statistics.mean,
+            spread=statistics.spread,
+            dt=block.dt,
+            fitting=Fitting(*how, True, True, statistics.gaps, statistics.extent),
+            limits=self.guard.limits,
+            draws=draws,
+            **learned,
+        )
+        return _in_precision(model, dtype)
+
+    def _start(self) -> Fit:
+        tracker, prior = _in_precision((self.tracker, self.prior), np.dtype(float))
+        equations = tracker.equations
+        angle = float(equations.angle) * equations.substeps
+        starts = np.zeros((tracker.width, 0))
+        fit = Fit(
+            equations.field, equations.box, angle, tracker.noise, tracker.process, starts, prior
+        )
+        return fit.without_process_noise() if self.exact else fit
+
+
+_statistics = jax.jit(Block.statistics)
+
+
+def _bootstrap(view: View, random: np.random.Generator) -> Float[np.ndarray, " lanes"]:
+    """Random weights on the stretches, whose mean is one."""
+    lanes = view.places.shape[1]
+    return lanes * random.dirichlet(np.ones(lanes))
+
+
+def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
+    """Fields from the posterior, by the weighted likelihood bootstrap (Newton and Raftery, 1994).
+
+    A Gaussian round the peak will not do: hidden coordinates can be mixed at no cost, so the
+    posterior is a thin curved sheet. These draws also stay right under coloured noise.
+    """
+
+    def draw(weights: np.ndarray) -> Fit:
+        options: Any = {"hold_noise": True, "hold_process": True, "weights": weights}
+        return descend(fit, view, _DRAW_ROUNDS, damping=1e-8, **options)
+
+    fits = side_by_side(draw, [_bootstrap(view, random) for _ in range(_DRAWS)])
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *(own.field for own in fits))
+
+
+def _allowing_for_its_error(fit: Fit, view: View) -> Fit:
+    """The noise that the parameters have absorbed is an error of the field on any other data."""
+    absorbed = shares_determined(fit.prior, fit.curvature).sum() / view.measured
+    return fit.changed(process=fit.process + absorbed * fit.noise.min() / _MEMORY)
+
+
+def _in_precision(tree: Any, dtype: np.dtype) -> Any:
+    def cast(leaf: Any) -> np.ndarray:
+        leaf = np.asarray(leaf)
+        return leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf
+
+    return jax.tree.map(cast, tree)
+
+
+def _stacked(models: list[StateSpace]) -> StateSpace:
+    return to_device(jax.tree.map(lambda *leaves: np.stack(leaves), *models))

@@ -1,0 +1,183 @@
+"""The ways to make a fit: from nothing, in fewer coordinates, or with more features."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from .._backend.threads import in_threads
+from . import guesses
+from .descent import Filterer, Fit, descend
+from .fields import factors
+from .guesses import Motion
+from .priors import loose_prior
+from .record import Record
+from .segments import View
+
+_LEAKS = (6, 2, 12, 1)  # in a period, of the ESNs whose states suggest hidden coordinates
+_ECHOES = 7  # components of each
+_SEARCH_NOISE = 1e-6  # the least variance that a search assumes
+_SEARCH_PRIOR = 3.0  # the precision that keeps a wrong start's field tame
+_POLISHED = 2  # of the starts
+_REDUCTIONS = 4
+_BOX_ROOM = 0.75  # of each coordinate's range, at either end
+
+_EXACT_LOSS = 0.005  # of the deviance for each value, on dropping the process noise
+_EXACT_PROCESS = 1e-10
+_COOLINGS, _COOLING = 4, 30.0  # stages in which process noise is taken away, and the factor in each
+
+States = Float[np.ndarray, "rows lanes dim"]
+
+
+class Features(NamedTuple):
+    """The `degree` of a field's monomials, its number of `units`, and the degree that they see."""
+
+    degree: int
+    units: int
+    seen: int
+
+
+def side_by_side(function: Callable[[Any], Fit], items: Iterable[Any]) -> list[Fit]:
+    """`map`, with a core for each fit."""
+    return list(in_threads(function, items, width=1))
+
+
+def most_probable(fits: Iterable[Fit]) -> Fit:
+    """The one with the greatest evidence, of fits to the same view."""
+    return min(fits, key=lambda fit: fit.description_length)
+
+
+def is_exact(record: Record, fit: Fit) -> bool:
+    """Whether the equations explain the data as well without any process noise."""
+    if not np.isfinite(fit.deviance):
+        return False
+    loss = Filterer(record.whole).run(fit.without_process_noise()).deviance - fit.deviance
+    return loss < _EXACT_LOSS * record.whole.measured or fit.process.max() < _EXACT_PROCESS
+
+
+def quadratic(record: Record, dimension: int, starts: int, random: np.random.Generator) -> Fit:
+    """A quadratic field. Any hidden coordinates are searched for from so many starts."""
+    smooth = record.smooth
+    if dimension == record.channels:
+        return _polished(record, _started(record, record.whole.rows_of(smooth), record.whole))
+    seeds = random.integers(2**31, size=starts).tolist()
+    echoes = [
+        guesses.echoes(smooth, leak / record.period, _ECHOES, seed)
+        for leak, seed in zip(_LEAKS, seeds, strict=False)
+    ]
+    paths = [record.sketch.rows_of(np.hstack([smooth, own])) for own in echoes]
+    jobs = [(paths[k % len(paths)], record.sketch, seed) for k, seed in enumerate(seeds)]
+    return _best_of(record, dimension, jobs)
+
+
+def reduced(record: Record, fit: Fit, dimension: int, random: np.random.Generator) -> Fit:
+    """A quadratic field in fewer coordinates, which start as mixtures of those of a fit."""
+    if fit.states is None:
+        return fit
+    channels, filled = record.channels, record.whole.filled
+    states, points = fit.states.copy(), fit.states[filled]
+    seen, hidden = points[:, :channels], points[:, channels:]
+    if dimension == channels:
+        return _polished(record, _started(record, states[..., :channels], record.whole))
+    states[filled, channels:] = guesses.leading_components(hidden, seen, hidden.shape[1])
+    seeds = random.integers(2**31, size=_REDUCTIONS).tolist()
+    return _best_of(record, dimension, [(states, record.whole, seed) for seed in seeds])
+
+
+def enriched(record: Record, fit: Fit, features: Features, seed: int) -> Fit:
+    """A field with more features, in the coordinates of a fit."""
+    if fit.states is None:
+        return fit
+    view, random = record.whole, np.random.default_rng(seed)
+    inputs = len(factors(fit.field.dimension, features.seen))
+
+    def units(states: States, kept: np.ndarray) -> np.ndarray:
+        motion = Motion.along(states, view, record.angle)
+        return guesses.chosen_units(motion, features.degree, features.units, inputs, random, kept)
+
+    none = np.zeros((0, inputs))
+    if fit.field.dimension > record.channels:
+        # A regression on hidden coordinates says nothing of what lies off their attractor.
+        field = fit.field.extended(features.degree, units(fit.states, none))
+        fit = fit.changed(field=field, prior=loose_prior(field), noise=record.noise)
+        return _polished(record, descend(fit, view, 25, damping=1e-3))
+
+    # The first units are chosen on a noisy path, and the next on the one that those have cleaned.
+    states, kept = view.rows_of(record.smooth), none
+    for ridge in (1e-5, 1e-6):
+        fit = _started(record, states, view, features.degree, units(states, kept), ridge)
+        fit = fit.changed(process=np.maximum(fit.process, record.noise.min()))
+        fit = descend(fit, view, 12, damping=1e-3)
+        if fit.states is None:
+            return fit
+        states, kept = fit.states, fit.field.units
+    return _polished(record, fit)
+
+
+def deterministic(record: Record, fit: Fit) -> Fit:
+    """The fit that blames the sensor for all that the equations leave.
+
+    The likelihood takes coloured measurement noise for process noise. This fit does not.
+    """
+    for _ in range(_COOLINGS):
+        fit = fit.changed(process=fit.process / _COOLING, noise=np.maximum(fit.noise, record.noise))
+        fit = descend(fit, record.whole, 6, hold_process=True)
+        if fit.states is None:
+            return fit
+    return descend(fit.without_process_noise(), record.whole, 8, hold_process=True)
+
+
+def _best_of(record: Record, dimension: int, jobs: list[tuple[States, View, int]]) -> Fit:
+    found = side_by_side(lambda job: _searched(record, dimension, *job), jobs)
+    best = sorted(found, key=lambda fit: fit.cost)[:_POLISHED]
+    return most_probable(side_by_side(functools.partial(_polished, record), best))
+
+
+def _searched(record: Record, dimension: int, states: States, view: View, seed: int) -> Fit:
+    """A rough fit, in mixtures of these coordinates."""
+    motion, hidden = Motion.along(states, view, record.angle), dimension - record.channels
+    mixture = guesses.closing_mixture(motion, record.channels, hidden, np.random.default_rng(seed))
+    fit = _started(record, states @ mixture, view, ridge=guesses.ROUGH_RIDGE)
+    prior, noise = np.full_like(fit.prior, _SEARCH_PRIOR), np.maximum(fit.noise, _SEARCH_NOISE)
+    fit = fit.changed(prior=prior, noise=noise)
+    return descend(fit, record.sketch, 80, tolerance=2, damping=1e-3, hold_noise=True)
+
+
+def _started(
+    record: Record,
+    states: States,
+    view: View,
+    degree: int = 2,
+    units: Any = None,
+    ridge: float = 1e-7,
+) -> Fit:
+    """The fit that takes these states for true."""
+    motion = Motion.along(states, view, record.angle)
+    field, errors = guesses.regressed(motion, degree, units, ridge)
+    return Fit(
+        field=field,
+        box=box_round(states[view.filled]),
+        angle=record.angle,
+        noise=record.noise,
+        process=errors * record.angle * record.sketch.step,
+        starts=states[0].T.copy(),
+        prior=loose_prior(field),
+    )
+
+
+def _polished(record: Record, fit: Fit) -> Fit:
+    """The fit to all the data, with the prior that they ask for."""
+    view = record.whole
+    fit = descend(fit.changed(prior=loose_prior(fit.field)), view, 20, damping=1e-5)
+    if fit.states is None:
+        return fit
+    fit = fit.changed(box=box_round(fit.states[view.filled]))
+    return descend(fit, view, 45, tolerance=0.2, damping=1e-7, learn_prior=True)
+
+
+def box_round(points: Float[np.ndarray, "points dim"]) -> Float[np.ndarray, "2 dim"]:
+    """The box in which a model of these states is held."""
+    room = _BOX_ROOM * np.ptp(points, axis=0)
+    return np.stack([points.min(axis=0) - room, points.max(axis=0) + room])

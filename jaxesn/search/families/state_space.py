@@ -1,0 +1,147 @@
+"""State-space models, which keep the true state apart from the noise."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from ...data import Scaling
+from ...estimation import StateSpaceRecipe
+from ...estimation.descent import Filterer, Fit
+from ...estimation.identification import CHAOS, MOST_CHANNELS, climb
+from ...estimation.recipes import on_host_in_float64, scaled_series
+from ...estimation.record import Record
+from ...estimation.rungs import deterministic, is_exact, most_probable, side_by_side
+from ...estimation.state_space import are_white, noise_in_words
+from ...evaluation import ForecastObjective
+from ...models import Recipe
+from ..space import Settings, Space
+from .base import LEAST_TO_LEARN, Family, Problem
+
+_FEWEST_SAMPLES = 200  # of each channel, after the washouts
+_SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
+_FEWEST_PERIODS = 5
+_UNPREDICTABLE = -0.5  # the score of a network that is lost for most of its horizon
+_HOPELESS = 0.2  # process noise in a radian, as a share of the spread, once a second rung is done
+_PLAUSIBLE_NOISE = 0.3  # the most that may be blamed on a sensor, as a share of the spread
+
+
+class StateSpaces(Family):
+    """A flow in a few coordinates, fitted through its Kalman filter. It finds its own shape.
+
+    Its trials are the most probable model and, if that needs process noise, one that has none.
+    """
+
+    name = "state-space"
+    space = Space({})
+    learns = True
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._recipes: dict[tuple, StateSpaceRecipe] = {}
+
+    @classmethod
+    def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Self]:
+        return [cls(problem)] if problem.closes_loop and problem.reservoir is None else []
+
+    def recipe(self, settings: Settings, size: int) -> Recipe:
+        return self._recipes[tuple(settings.values())]
+
+    def candidates(
+        self, objective: ForecastObjective, rival: float, time_left: Callable[[], float]
+    ) -> Iterator[Settings]:
+        holdout, scaling = objective.holdout, Scaling.over(self.problem.dataset.series)
+        series = scaled_series(holdout.fold(holdout.masks[-1]), scaling)
+        competes = math.isfinite(rival)
+        obstacle = self._obstacle(series, holdout.washout)
+        if competes and time_left() < LEAST_TO_LEARN:
+            obstacle = obstacle or "too few seconds were left"
+        with on_host_in_float64():
+            if not obstacle:
+                record = Record(series, holdout.washout)
+                obstacle = _unsuited(record, rival)
+            if obstacle:
+                self.verdict = f"No state-space model was tried: {obstacle}."
+                return
+            fits = self._fits(record, competes, time_left)
+            self.verdict = self._verdict(record, fits, scaling)
+        for fit, exact in fits:
+            settings = {
+                "dimension": fit.field.dimension,
+                "degree": fit.field.degree,
+                "units": len(fit.field.units),
+                "exact": exact,
+            }
+            recipe = StateSpaceRecipe.of(fit, record.whole.substeps, scaling, exact)
+            self._recipes[tuple(settings.values())] = recipe
+            yield settings
+
+    def _obstacle(self, series: list[np.ndarray], washout: int) -> str:
+        """Why no such model can be fitted to data of this shape, if none can."""
+        dataset = self.problem.dataset
+        if dataset.channels > MOST_CHANNELS:
+            return f"it takes up to {MOST_CHANNELS} channels"
+        if dataset.known:
+            return "it takes no known inputs"
+        measured = sum(np.isfinite(item[washout:]).sum(axis=0) for item in series)
+        if np.min(measured) < _FEWEST_SAMPLES:
+            return "the series is too short"
+        if np.any(np.nanstd(np.concatenate(series), axis=0) == 0):
+            return "a channel is constant"
+        return ""
+
+    def _fits(
+        self, record: Record, competes: bool, time_left: Callable[[], float]
+    ) -> list[tuple[Fit, bool]]:
+        """Those that deserve a trial, and whether each is taken for exact."""
+        seed = np.asarray(jax.random.key_data(self.problem.draw_key)).tolist()
+        fits: list[Fit] = []
+        for fit in climb(record, np.random.default_rng(seed)):
+            fits.append(fit)
+            if competes and len(fits) > 1 and not fit.process.sum() < _HOPELESS**2:
+                return []
+            if time_left() < LEAST_TO_LEARN:
+                break
+        best = fits[-1]
+        if not np.isfinite(best.deviance):
+            return []
+        if is_exact(record, best):
+            return [(best, not record.is_clean)]
+        starts = [best] if best is fits[0] else [fits[0], best]
+        twin = most_probable(side_by_side(lambda fit: deterministic(record, fit), starts))
+        plausible = np.isfinite(twin.deviance) and _blames_the_sensor(record, twin)
+        return [(best, False), (twin, True)] if plausible else [(best, False)]
+
+    def _verdict(self, record: Record, fits: list[tuple[Fit, bool]], scaling: Any) -> str:
+        if not fits:
+            return (
+                "The state-space family gave up: no flow in a few coordinates came near the data."
+            )
+        fit, filterer = fits[0][0], Filterer(record.whole)
+        filterer.run(fit)
+        white = are_white(filterer.innovations()[0], record.whole.measured // record.channels)
+        spread, names = np.asarray(scaling.scale), self.problem.dataset.names
+        findings = noise_in_words(fit.noise**0.5 * spread, spread, names, white)
+        return f"By the state-space model: {findings}"
+
+
+def _unsuited(record: Record, rival: float) -> str:
+    """Why no such model can win on these data, if none can."""
+    if record.period < _SHORTEST_PERIOD:
+        return "the samples are too far apart, or too rough, to show a flow"
+    if record.segments.lengths.sum() < _FEWEST_PERIODS * record.period:
+        return "the series spans too few periods"
+    if math.isfinite(rival) and rival > _UNPREDICTABLE:
+        return "too little is predictable"
+    if math.isfinite(rival) and record.is_clean and record.channels >= CHAOS:
+        return "there is no noise to take out"
+    return ""
+
+
+def _blames_the_sensor(record: Record, fit: Fit) -> bool:
+    """Whether a fit without process noise follows the data as a filter should."""
+    filterer = Filterer(record.whole)
+    filterer.run(fit)
+    return bool(filterer.innovations()[1].max() < _PLAUSIBLE_NOISE)
