@@ -101,5 +101,7 @@ def _smooth(model: StateSpace, values: Array, count: Int[Array, ""]) -> tuple[Ar
     )
     beliefs = lax.scan(again, nothing, jnp.array(_START_VARIANCES, model.dtype))[0]
     states, covariances = (part[::substeps] for part in beliefs)
-    errors = jax.vmap(deviations)(covariances)[:, :channels] * model.scaling.scale[None]
+    of_the_field = jnp.sqrt(model.absorbed * tracker.noise)[None]
+    errors = jnp.hypot(jax.vmap(deviations)(covariances)[:, :channels], of_the_field)
+    errors *= model.scaling.scale[None]
     return model.scaling.decode(states[:, :channels]), errors, states

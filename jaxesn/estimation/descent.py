@@ -1,7 +1,7 @@
 """Raising the posterior of a tracker, by the method of Levenberg and Marquardt."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -83,7 +83,11 @@ class Fit:
             self.process,
         )
         box, angle, dt, noise, process = parts
-        return Tracker(Equations(self.field, box, angle, dt, substeps), noise, process)
+        return Tracker(
+            Equations(field=self.field, box=box, angle=angle, dt=dt, substeps=substeps),
+            noise,
+            process,
+        )
 
 
 class Filterer:
@@ -105,25 +109,33 @@ class Filterer:
         deviance = float(np.asarray(deviances) @ self.weights)
         return fit.changed(deviance=deviance if np.isfinite(deviance) else np.inf)
 
-    def innovations(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of each channel's innovations in the last run: their largest autocorrelation over a few
-        samples, and their root mean square."""
-        assert self.trace is not None
-        rows = slice(0, len(self.view.filled), self.view.substeps)
-        innovation, precision = (np.asarray(part)[rows] for part in self.trace.correction[:2])
-        lags = min(_LAGS, len(innovation) - 1)
-        white = innovation * np.sqrt(precision)
-        sums = [np.sum(white[lag:] * white[:-lag], axis=(0, 2)) for lag in range(1, lags + 1)]
-        # The first ones of a stretch owe their size to its start.
-        late = slice(len(white) // 8, None)
-        squares = np.sum(innovation[late] ** 2, axis=(0, 2))
-        size = np.sqrt(squares / np.maximum(np.count_nonzero(precision[late], axis=(0, 2)), 1))
-        return np.abs(sums).max(axis=0) / np.sum(white**2, axis=(0, 2)), size
-
     def derivatives(self, fit: Fit) -> Any:
         """Those of the fit that was last run, as NumPy arrays."""
-        tracker, count = fit.tracker(self.view.step), self.view.lanes.count
+        tracker, count = fit.tracker(self.view.step), self.view.lanes.used
         return jax.device_get(likelihood.derivatives(tracker, self.trace, count, self.weights))
+
+
+class Innovations(NamedTuple):
+    """Each channel's largest autocorrelation over a few samples, and its root mean square."""
+
+    correlations: Float[np.ndarray, " channels"]
+    size: Float[np.ndarray, " channels"]
+
+
+def innovations_of(fit: Fit, view: View) -> Innovations:
+    """Those of its filter on these data."""
+    filterer, rows = Filterer(view), slice(0, len(view.filled), view.substeps)
+    filterer.run(fit)
+    assert filterer.trace is not None
+    innovation, precision = (np.asarray(part)[rows] for part in filterer.trace.correction[:2])
+    white, lags = innovation * np.sqrt(precision), range(1, min(_LAGS, len(innovation) - 1) + 1)
+    sums = [np.sum(white[lag:] * white[:-lag], axis=(0, 2)) for lag in lags]
+    late = slice(len(white) // 8, None)  # the first of a stretch owe their size to its start
+    counts = np.maximum(np.count_nonzero(precision[late], axis=(0, 2)), 1)
+    return Innovations(
+        correlations=np.abs(sums).max(axis=0) / np.sum(white**2, axis=(0, 2)),
+        size=np.sqrt(np.sum(innovation[late] ** 2, axis=(0, 2)) / counts),
+    )
 
 
 def descend(
@@ -157,7 +169,7 @@ def descend(
         The best fit that was found. Its deviance is infinite if none was finite.
     """
     filterer, best = Filterer(view, weights), fit.changed(deviance=np.inf)
-    trial, slopes, pace, idle = fit, None, 1.0, 0
+    trial, slopes, pace, idle = fit, None, 1.0, 0.0
     for _ in range(rounds):
         trial = filterer.run(trial)
         gain = best.cost - trial.cost if trial.cost < np.inf else 0.0

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from .._backend.tracing import staged
 from ..data.gaps import bridged
 from ..reservoirs import ESN, drive
 from .fields import Field, monomials
@@ -21,7 +22,7 @@ _MIXED_PAIRS = 500
 _RIDGE = 1e-7  # for each pair of a regression
 ROUGH_RIDGE = 1e-2  # the same where the coordinates are guesses, whose field must be tame
 _POOL = 800  # random units, from which those of a field are chosen
-_STEEPNESS = (0.5, 6.0)  # the spread of a unit's input
+_FLATTEST, _STEEPEST = 0.5, 6.0  # the spread of a unit's input
 
 
 def noise_variance(values: Float[np.ndarray, "time channels"]) -> Float[np.ndarray, " channels"]:
@@ -75,8 +76,16 @@ def echoes(
     Those states embed the attractor (Hart, Hook and Dawes), so mixtures of them can stand for the
     hidden coordinates. Each has unit variance.
     """
-    settings = {"spectral_radius": 0.3, "input_scale": 0.8, "bias_scale": 1.4, "leak": min(leak, 1)}
-    network = ESN.random(100, values.shape[1], key=jax.random.key(seed), **settings)
+    key, leak = jax.random.key(seed), min(leak, 1)
+    network = ESN.random(
+        100,
+        values.shape[1],
+        key=key,
+        spectral_radius=0.3,
+        input_scale=0.8,
+        bias_scale=1.4,
+        leak=leak,
+    )
     return leading_components(np.asarray(drive(network, values)[0]), values, count)
 
 
@@ -114,11 +123,11 @@ def regressed(
     dimension = motion.points.shape[1]
     units = np.zeros((0, dimension + 1)) if units is None else units
     nothing: Any = np.zeros((dimension, 0))
-    features: Any = Field(nothing, units, degree).features(motion.points.T)
+    features: Any = Field(nothing, units, degree).features(staged(motion.points.T))
     gram = features @ features.T + ridge * len(motion.points) * np.eye(len(features))
     weights = np.linalg.solve(gram, features @ motion.rates).T
     errors = np.mean((motion.rates.T - weights @ features) ** 2, axis=1)
-    return Field(weights, units, degree), errors
+    return Field(staged(weights), units, degree), errors
 
 
 def closing_mixture(
@@ -169,7 +178,7 @@ def chosen_units(
         random: For the pool.
         kept: Units that join the pool.
     """
-    terms: Any = monomials(motion.points.T, degree)
+    terms: Any = monomials(staged(motion.points.T), degree)
     pool = np.concatenate(
         [kept.reshape(-1, inputs), _pool(terms[:inputs], len(motion.points.T), random)]
     )
@@ -206,7 +215,7 @@ def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> np.
             random.normal(size=(each, inputs)),
         ]
     )
-    steepness = np.exp(random.uniform(*np.log(_STEEPNESS), len(units)))
+    steepness = _FLATTEST * (_STEEPEST / _FLATTEST) ** random.random(len(units))
     units *= (steepness / (units @ terms).std(axis=1))[:, None]
     # Half are centred where the data are dense, and half anywhere in their range.
     drives = units @ terms

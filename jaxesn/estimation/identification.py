@@ -38,7 +38,7 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
 
     def with_features(*jobs: tuple[Fit, Features]) -> list[Fit]:
         seed = int(random.integers(2**31))
-        return side_by_side(lambda job: rungs.enriched(record, *job, seed), jobs)
+        return side_by_side(lambda job: rungs.enriched(record, job[0], job[1], seed), jobs)
 
     few, many = (_FEW, _MANY) if least == CHAOS else (_FEW_IF_WIDE, _MANY_IF_WIDE)
     if channels < CHAOS and repeats(record.smooth):

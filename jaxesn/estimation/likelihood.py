@@ -79,7 +79,7 @@ def run(
         return deviance + row.correction.deviance.sum(axis=0), belief, trace
 
     first = (jnp.zeros_like(start.mean[0]), start, trace)
-    deviance, _, trace = lax.fori_loop(0, lanes.count, advance, first)
+    deviance, _, trace = lax.fori_loop(0, lanes.used, advance, first)
     return deviance, trace
 
 

@@ -5,21 +5,20 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .._backend import devices
 from .._backend.threads import blas_threads
-from .._backend.tracing import is_concrete, to_device
+from .._backend.tracing import is_concrete, staged, to_device
 from ..data import Block, Scaling
 from ..data.ranges import Guard
 from ..errors import DataError, NumericalError
 from ..models import Recipe
 from ..models.model import Fitting
 from ..readouts import Linear
-from .descent import Filterer, Fit, descend, with_starts
+from .descent import Fit, Innovations, descend, innovations_of, with_starts
 from .priors import shares_determined
 from .rungs import box_round, side_by_side
 from .segments import Segments, View
@@ -82,14 +81,14 @@ class StateSpaceRecipe(Recipe):
     scaling: Scaling
     prior: Float[Array, " parameters"]
     exact: bool
+    guard: Guard
     key: PRNGKeyArray | None = None
-    guard: Guard = eqx.field(default=Guard())
 
     @classmethod
     def of(cls, fit: Fit, substeps: int, scaling: Scaling, exact: bool) -> "StateSpaceRecipe":
         """From a fit to data that this scaling standardised."""
-        prior: Any = fit.prior
-        return cls(fit.tracker(1 / substeps, substeps), scaling, prior, exact)
+        tracker, prior = fit.tracker(1 / substeps, substeps), staged(fit.prior)
+        return cls(tracker=tracker, scaling=scaling, prior=prior, exact=exact, guard=Guard())
 
     @property
     def width(self) -> int:
@@ -122,32 +121,46 @@ class StateSpaceRecipe(Recipe):
                 raise NumericalError("The filter of the state-space model lost these data.")
             fit = fit.changed(box=box_round(fit.states[view.filled]))
             draws = _draws(fit, view, random) if with_draws else None
-            filterer = Filterer(view)
-            filterer.run(fit)
-            correlations, residual = filterer.innovations()
-        tracker = _allowing_for_its_error(fit, view).tracker(view.step, view.substeps)
-        statistics, dtype = _statistics(block), block.inputs.dtype
-        channels, zero = tracker.inputs, np.zeros(())
-        parts: Any = np.eye(channels, tracker.width), np.zeros(tracker.width), np.zeros(channels)
-        how: Any = zero, zero, block.washout, statistics.samples, residual
-        learned: Any = {
-            "prior": fit.prior,
-            "correlations": correlations,
-            "exact": np.array(self.exact),
-        }
-        model = StateSpace(
+            innovations = innovations_of(fit, view)
+        return _in_precision(
+            self._assembled(block, fit, view, innovations, draws), block.inputs.dtype
+        )
+
+    def _assembled(
+        self, block: Block, fit: Fit, view: View, innovations: Innovations, draws: Any
+    ) -> StateSpace:
+        # The noise that the parameters have absorbed is an error of the field on any other data.
+        absorbed = shares_determined(fit.prior, fit.curvature).sum() / view.measured
+        fit = fit.changed(process=fit.process + absorbed * fit.noise.min() / _MEMORY)
+        tracker, statistics = fit.tracker(view.step, view.substeps), _statistics(block)
+        channels, width, zero = tracker.inputs, tracker.width, staged(np.zeros(()))
+        fitting = Fitting(
+            ridge=zero,
+            noise=zero,
+            washout=block.washout,
+            samples=statistics.samples,
+            residual=staged(innovations.size),
+            standardize=True,
+            intercept=True,
+            gaps=statistics.gaps,
+            extent=statistics.extent,
+        )
+        first_coordinates = np.eye(channels, width), np.zeros(width), np.zeros(channels)
+        return StateSpace(
             reservoir=tracker,
-            readout=Linear(*parts),
+            readout=Linear(*map(staged, first_coordinates)),
             scaling=self.scaling,
             mean=statistics.mean,
             spread=statistics.spread,
             dt=block.dt,
-            fitting=Fitting(*how, True, True, statistics.gaps, statistics.extent),
+            fitting=fitting,
             limits=self.guard.limits,
+            prior=staged(fit.prior),
             draws=draws,
-            **learned,
+            correlations=staged(innovations.correlations),
+            absorbed=absorbed,
+            exact=staged(np.array(self.exact)),
         )
-        return _in_precision(model, dtype)
 
     def _start(self) -> Fit:
         tracker, prior = _in_precision((self.tracker, self.prior), np.dtype(float))
@@ -182,12 +195,6 @@ def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
 
     fits = side_by_side(draw, [_bootstrap(view, random) for _ in range(_DRAWS)])
     return jax.tree.map(lambda *leaves: np.stack(leaves), *(own.field for own in fits))
-
-
-def _allowing_for_its_error(fit: Fit, view: View) -> Fit:
-    """The noise that the parameters have absorbed is an error of the field on any other data."""
-    absorbed = shares_determined(fit.prior, fit.curvature).sum() / view.measured
-    return fit.changed(process=fit.process + absorbed * fit.noise.min() / _MEMORY)
 
 
 def _in_precision(tree: Any, dtype: np.dtype) -> Any:

@@ -112,7 +112,7 @@ def enriched(record: Record, fit: Fit, features: Features, seed: int) -> Fit:
         fit = descend(fit, view, 12, damping=1e-3)
         if fit.states is None:
             return fit
-        states, kept = fit.states, fit.field.units
+        states, kept = fit.states, np.asarray(fit.field.units)
     return _polished(record, fit)
 
 

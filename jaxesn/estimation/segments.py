@@ -20,11 +20,11 @@ class Lanes(NamedTuple):
 
     Attributes:
         samples: One row for each Runge–Kutta step; NaN where nothing was measured.
-        count: The rows that are not padding, rounded up to whole chunks.
+        used: The rows that are not padding, rounded up to whole chunks.
     """
 
     samples: Float[Array, "rows channels lanes"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True)

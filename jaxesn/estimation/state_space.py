@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from .._backend.tracing import array_module
 from ..data.channels import Names
+from ..data.ranges import Guard
 from ..errors import DataError
 from ..models import Forecaster
 from ..models.forecaster import Posterior, given_or
@@ -58,6 +59,7 @@ class StateSpace(Forecaster):
         prior: The precision of each of the field's parameters.
         draws: A stack of fields from the posterior; None for a member of an ensemble.
         correlations: The largest autocorrelation of each channel's innovations in training.
+        absorbed: The share of the noise's variance that the parameters took for signal.
         exact: Whether the equations are taken to need no process noise.
     """
 
@@ -65,7 +67,8 @@ class StateSpace(Forecaster):
     prior: Float[Array, " parameters"] = eqx.field(kw_only=True)
     draws: Field | None = eqx.field(kw_only=True)
     correlations: Float[Array, " channels"] = eqx.field(kw_only=True)
-    exact: Array = eqx.field(kw_only=True)
+    absorbed: Float[Array, ""] = eqx.field(kw_only=True)
+    exact: Bool[Array, ""] = eqx.field(kw_only=True)
 
     @property
     def dynamics(self) -> Equations:
@@ -146,4 +149,10 @@ class StateSpace(Forecaster):
 
         if refused := [*changes, *([] if reservoir is None else ["reservoir"])]:
             raise DataError(f"A state-space model is fitted without {', '.join(refused)}.")
-        return StateSpaceRecipe(self.reservoir, self.scaling, self.prior, bool(self.exact))
+        return StateSpaceRecipe(
+            tracker=self.reservoir,
+            scaling=self.scaling,
+            prior=self.prior,
+            exact=bool(self.exact),
+            guard=Guard(),
+        )

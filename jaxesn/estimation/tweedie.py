@@ -25,7 +25,7 @@ _FILLING_ROUNDS = 100
 _MOST_REMOVED = 0.9  # of the noise's variance; the estimates behind it are no more precise
 
 
-def by_tweedie(model: Forecaster, series: Any) -> tuple[Array, Array, Array]:
+def by_tweedie(model: Forecaster, series: Any) -> Any:
     """The values, errors and states of `denoise`. The washout is left as it was measured."""
     if not is_concrete(model, series):
         raise DataError("Only a state-space model can denoise under jit, vmap or grad.")

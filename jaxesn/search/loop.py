@@ -18,7 +18,7 @@ from ..errors import DataError
 from ..evaluation import Objective, Outcome
 from ..models import Recipe
 from ..progress import bar
-from .families.base import LEAST_TO_LEARN, Family
+from .families import Family
 from .space import Range
 from .strategy import GENERATION, REACH, Strategy
 from .trials import Proposal, Trial
@@ -29,6 +29,7 @@ _AT_FULL_SIZE = 12  # one trial in so many, if there is a pilot size
 _LATE = 0.6  # the share of a search after which the families that have a parent join it
 _LEAST_FOR_LATE = 64  # trials, without which they would crowd out their parents' own
 _SEEDED = 4  # of its parent's best settings, from which such a family starts
+_LEARNING = 0.8  # the share of a search's seconds by which the learners are to be done
 _MOST_BATCHED = GENERATION  # more would wait for trials that are not yet proposed
 
 
@@ -75,7 +76,7 @@ class Search:
 
     Attributes:
         families: By name, those that have had or will have trials.
-        learners: The families that find their own settings, and join at the end.
+        learners: The families that find their own settings, and join after the wide start.
         tried: Every trial, in order.
         interrupted: Whether Ctrl-C ended the search.
     """
@@ -109,6 +110,11 @@ class Search:
         at_full_size = [trial for trial in self.tried if self._is_full_size(trial)]
         trials = self.tried if self._pilot or not at_full_size else at_full_size
         return sorted(trials, key=lambda trial: trial.rank)
+
+    @property
+    def parents(self) -> list[Trial]:
+        """Those of the `ranked` trials whose settings can be varied."""
+        return [trial for trial in self.ranked if not self.families[trial.family].learns]
 
     def recipe(self, trial: Trial) -> Recipe:
         """The one for a trial's own model, without a guard."""
@@ -165,42 +171,17 @@ class Search:
     def searched(self, trials: int, progress: bool, more: int = 0) -> Iterator[Callable | None]:
         """Run the trials, and then the block, which may move the bar on by `more`. Ctrl-C ends
         either; the block is given None if it came first."""
-        with bar("Searching", trials + more + len(self.learners), progress) as advance:
+        with bar("Searching", trials + more, progress) as advance:
             with self.until_interrupted():
-                for proposals in self._generations(trials) if self.families else ():
+                for proposals in self._generations(trials):
                     self.run(proposals, advance)
-            with self.until_interrupted():
-                for family in [] if self.interrupted else self.learners:
-                    self._learn(family, advance)
             if not self.tried:
                 raise DataError(" ".join(family.verdict for family in self.learners))
             with self.until_interrupted():
                 yield None if self.interrupted else advance
-        self._end_pilot()
-
-    def _end_pilot(self) -> None:
         best, self._pilot = self.ranked[0], False
         if not self._is_full_size(best):
             self.run([self.strategy.repeat(best, pilot=False)])
-
-    def _learn(self, family: Family, advance: Callable) -> None:
-        if self.tried:
-            self._end_pilot()
-        rival = self.ranked[0].score if self.tried else np.inf
-        advance(f"fitting a {family.name} model")
-        self.families[family.name] = family
-        objective = getattr(self.judge, "objective", None)
-        for settings in family.candidates(objective, rival, self._time_left):
-            self.run([Proposal(family, 0, settings, reach=0.0)])
-
-    def _time_left(self) -> float:
-        return self.seconds - self._clock()
-
-    @property
-    def _deadline(self) -> float:
-        """That of the families that are searched. The learners get half, if that is of use."""
-        shared = self.learners and self.seconds >= 2 * LEAST_TO_LEARN
-        return self.seconds / 2 if shared else self.seconds
 
     def _clock(self) -> float:
         return time.perf_counter() - self.began
@@ -224,14 +205,35 @@ class Search:
         self._pilot = self._pilot and total > at_full_size
         late = [family for family in self.families.values() if family.parent is not None]
         late = late if total >= _LEAST_FOR_LATE else []
-        yield from self._opening(max(total - at_full_size, 1))
+        if self.families:
+            yield from self._opening(max(total - at_full_size, 1))
+        for family in self.learners:
+            yield from self._learned(family)
+        if not self.parents or self._is_settled():
+            return
         if self._pilot:
             # Time is shared unlike trials, since one at full size costs many of the pilot's.
-            yield from self._refinements(total - at_full_size, self._deadline / 2, total, late)
-            best = self.ranked[: max(1, min(GENERATION, at_full_size // 2))]
+            yield from self._refinements(total - at_full_size, self.seconds / 2, total, late)
+            best = self.parents[: max(1, min(GENERATION, at_full_size // 2))]
             self._pilot = False
             yield [self.strategy.repeat(trial, pilot=False) for trial in best]
-        yield from self._refinements(total, self._deadline, total, late)
+        yield from self._refinements(total, self.seconds, total, late)
+
+    def _learned(self, family: Family) -> Iterator[list[Proposal]]:
+        rival = self.ranked[0].score if self.tried else np.inf
+        self.families[family.name] = family
+
+        def time_left() -> float:
+            return _LEARNING * self.seconds - self._clock()
+
+        for settings in family.candidates(getattr(self.judge, "objective", None), rival, time_left):
+            yield [Proposal(family, 0, settings, reach=0.0)]
+
+    def _is_settled(self) -> bool:
+        """Whether a learned model leads, and no refinement of the others could catch up."""
+        best = self.ranked[0]
+        family = self.families[best.family]
+        return family.learns and family.settles(best.rank, self.parents[0].rank)
 
     def _opening(self, trials: int) -> Iterator[list[Proposal]]:
         """The wide start, shared among the families that have no parent."""
@@ -242,9 +244,9 @@ class Search:
             self.strategy.repeat(x, self._pilot) for x in self._leads if x.family in self.families
         ]
         proposals = list(itertools.chain(leads, *zip(*each, strict=True)))[:count]
-        stride = 8 * GENERATION if self._deadline == np.inf else GENERATION
+        stride = 8 * GENERATION if self.seconds == np.inf else GENERATION
         for first in range(0, count, stride):
-            if not self.tried or self.tried[-1].seconds < self._deadline / 3:
+            if not self.tried or self.tried[-1].seconds < self.seconds / 3:
                 yield proposals[first : first + stride]
 
     def _refinements(
@@ -262,5 +264,5 @@ class Search:
                 seeds = best[: min(count, _SEEDED)]
                 yield [self.strategy.repeat(trial, self._pilot, family) for trial in seeds]
             else:
-                progress = min(max(len(tried) / total, tried[-1].seconds / self._deadline), 1)
-                yield self.strategy.refine(self.ranked, count, progress, self._pilot)
+                progress = min(max(len(tried) / total, tried[-1].seconds / self.seconds), 1)
+                yield self.strategy.refine(self.parents, count, progress, self._pilot)

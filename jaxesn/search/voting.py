@@ -41,10 +41,7 @@ def elect(
     nearest networks that stay on the attractor, one with trusted exponents is preferred. If none
     stays, the list is empty.
     """
-    networks = [trial for trial in search.ranked if not search.families[trial.family].learns]
-    if not networks:
-        return []
-    series, leader = max(dataset.series, key=len), networks[0]
+    series, leader = max(dataset.series, key=len), search.parents[0]
     best = fit_recipe(search.recipe(leader), dataset)[0]
     pilot = np.asarray(exponents_along(best, series, min(_MOST, best.dimension)).exponents)
     zero = 10 / (len(series) * float(best.dt))

@@ -13,9 +13,6 @@ from ...models import Recipe
 from ...reservoirs import Reservoir
 from ..space import Settings, Space
 
-LEAST_TO_LEARN = 10.0
-"""Seconds without which a family that `learns` does not begin: compiling takes half of them."""
-
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
@@ -60,7 +57,7 @@ class Family(abc.ABC):
             best settings carry over to the second. Zero is for a family without units.
         parent: A family with the same space. This one then joins the search late, starting from
             that one's best settings, which suits a variant that costs more.
-        learns: Whether it finds its own settings, by `candidates`, once the others are searched.
+        learns: Whether it finds its own settings, by `candidates`, rather than be searched.
         verdict: For a family that learns, a sentence for the summary on how far it got.
         follows_trend: Whether its forecasts are as good at a level that it has never seen.
     """
@@ -111,6 +108,10 @@ class Family(abc.ABC):
             time_left: The seconds that the search still has.
         """
         raise NotImplementedError(f"{self.name} does not learn its settings.")
+
+    def settles(self, own: float, rival: float) -> bool:
+        """For a family that `learns` and leads with this rank, whether the search may end."""
+        return False
 
     def complexity(self, settings: Settings) -> float:
         """The share of its score that a model forfeits for its settings alone."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import Scaling
 from ...estimation import StateSpaceRecipe
-from ...estimation.descent import Filterer, Fit
+from ...estimation.descent import Fit, innovations_of
 from ...estimation.identification import CHAOS, MOST_CHANNELS, climb
 from ...estimation.recipes import on_host_in_float64, scaled_series
 from ...estimation.record import Record
@@ -18,12 +18,14 @@ from ...estimation.state_space import are_white, noise_in_words
 from ...evaluation import ForecastObjective
 from ...models import Recipe
 from ..space import Settings, Space
-from .base import LEAST_TO_LEARN, Family, Problem
+from .base import Family, Problem
 
+_LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
+_CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
 _FEWEST_SAMPLES = 200  # of each channel, after the washouts
 _SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
 _FEWEST_PERIODS = 5
-_UNPREDICTABLE = -0.5  # the score of a network that is lost for most of its horizon
+_UNPREDICTABLE = -0.3  # the score of a network that is lost for most of its horizon
 _HOPELESS = 0.2  # process noise in a radian, as a share of the spread, once a second rung is done
 _PLAUSIBLE_NOISE = 0.3  # the most that may be blamed on a sensor, as a share of the spread
 
@@ -41,6 +43,7 @@ class StateSpaces(Family):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._recipes: dict[tuple, StateSpaceRecipe] = {}
+        self._lead_needed = math.inf
 
     @classmethod
     def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Self]:
@@ -56,7 +59,7 @@ class StateSpaces(Family):
         series = scaled_series(holdout.fold(holdout.masks[-1]), scaling)
         competes = math.isfinite(rival)
         obstacle = self._obstacle(series, holdout.washout)
-        if competes and time_left() < LEAST_TO_LEARN:
+        if competes and time_left() < _LEAST_SECONDS:
             obstacle = obstacle or "too few seconds were left"
         with on_host_in_float64():
             if not obstacle:
@@ -67,6 +70,8 @@ class StateSpaces(Family):
                 return
             fits = self._fits(record, competes, time_left)
             self.verdict = self._verdict(record, fits, scaling)
+        if fits and not record.is_clean:  # nothing can beat equations that leave only noise
+            self._lead_needed = 0.0 if fits[0][1] else _CLEAR_LEAD
         for fit, exact in fits:
             settings = {
                 "dimension": fit.field.dimension,
@@ -77,6 +82,9 @@ class StateSpaces(Family):
             recipe = StateSpaceRecipe.of(fit, record.whole.substeps, scaling, exact)
             self._recipes[tuple(settings.values())] = recipe
             yield settings
+
+    def settles(self, own: float, rival: float) -> bool:
+        return own + self._lead_needed * abs(own) < rival
 
     def _obstacle(self, series: list[np.ndarray], washout: int) -> str:
         """Why no such model can be fitted to data of this shape, if none can."""
@@ -102,7 +110,7 @@ class StateSpaces(Family):
             fits.append(fit)
             if competes and len(fits) > 1 and not fit.process.sum() < _HOPELESS**2:
                 return []
-            if time_left() < LEAST_TO_LEARN:
+            if time_left() < _LEAST_SECONDS:
                 break
         best = fits[-1]
         if not np.isfinite(best.deviance):
@@ -119,9 +127,8 @@ class StateSpaces(Family):
             return (
                 "The state-space family gave up: no flow in a few coordinates came near the data."
             )
-        fit, filterer = fits[0][0], Filterer(record.whole)
-        filterer.run(fit)
-        white = are_white(filterer.innovations()[0], record.whole.measured // record.channels)
+        fit, samples = fits[0][0], record.whole.measured // record.channels
+        white = are_white(innovations_of(fit, record.whole).correlations, samples)
         spread, names = np.asarray(scaling.scale), self.problem.dataset.names
         findings = noise_in_words(fit.noise**0.5 * spread, spread, names, white)
         return f"By the state-space model: {findings}"
@@ -142,6 +149,4 @@ def _unsuited(record: Record, rival: float) -> str:
 
 def _blames_the_sensor(record: Record, fit: Fit) -> bool:
     """Whether a fit without process noise follows the data as a filter should."""
-    filterer = Filterer(record.whole)
-    filterer.run(fit)
-    return bool(filterer.innovations()[1].max() < _PLAUSIBLE_NOISE)
+    return bool(innovations_of(fit, record.whole).size.max() < _PLAUSIBLE_NOISE)
