@@ -10,10 +10,11 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .._backend import devices
 from ..maps import Map
-from ..models import Forecaster
+from ..models.forecaster import Forecaster, Posterior
 from .exponents import Spectrum, along_orbit, exponents_wanted
 
 _STUDENT = 2.3  # the 97.5% point of Student's t for about ten draws
+_IF_HIDDEN = 2.0  # draws stay near one peak, and hidden coordinates give the posterior several
 _PER_MISFIT = 4.0  # the shift of an exponent for each unit of error in the rates of change
 
 
@@ -37,7 +38,7 @@ def of_model(
     own = along_orbit(dynamics, point, dimension, steps, discard=discard)
     with devices.for_stepping((posterior.draws, point), dimension):
         others = _of_draws(posterior.draws, point, steps, discard)
-    return _with_intervals(own, others, posterior.misfit, posterior.spare, k)
+    return _with_intervals(own, others, posterior, k)
 
 
 @eqx.filter_jit
@@ -49,13 +50,13 @@ def _of_draws(draws: Map, point: Array, steps: int, discard: int | None) -> Arra
 
 
 @eqx.filter_jit
-def _with_intervals(own: Spectrum, others: Array, misfit: Array, spare: int, k: int) -> Spectrum:
+def _with_intervals(own: Spectrum, others: Array, posterior: Posterior, k: int) -> Spectrum:
     exponents = own.exponents
     scatter = jnp.concatenate([exponents[None], others]).std(axis=0, ddof=1)
-    errors = jnp.hypot(_STUDENT * scatter, _PER_MISFIT * misfit)
-    errors = jnp.fmax(errors, own.errors)
-    lowest = np.minimum(np.arange(len(exponents)) + spare, len(exponents) - 1)
     below_neutral = jnp.arange(len(exponents)) > jnp.argmin(jnp.abs(exponents))
+    scatter *= jnp.where(below_neutral & posterior.hidden, _IF_HIDDEN, 1)
+    errors = jnp.hypot(_STUDENT * scatter, _PER_MISFIT * posterior.misfit)
+    lowest = np.minimum(np.arange(len(exponents)) + posterior.spare, len(exponents) - 1)
     errors += jnp.where(below_neutral, exponents - exponents[lowest], 0)
     errors = jnp.where(jnp.isnan(scatter), jnp.inf, errors)
     return Spectrum(exponents[:k], errors[:k], own.running[:, :k], own.times)

@@ -26,7 +26,7 @@ from .posterior import of_model, sizes
 
 _LONGEST = 20_000
 _AGREEMENT = 0.03
-_NARROW = 0.07  # the half-width of a posterior interval, as a share of its exponent
+_NARROW = 0.08  # the half-width of a posterior interval, as a share of its exponent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,8 +115,9 @@ def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
 def _by_intervals(spectrum: Spectrum, conditional: float = np.nan) -> Trust:
     spectrum = jax.device_get(spectrum)
     exponents, errors = np.asarray(spectrum.exponents), np.asarray(spectrum.errors)
-    doubt = np.nan_to_num(errors / sizes(spectrum), nan=np.inf, posinf=np.inf)
-    ends = np.stack([exponents - errors, exponents + errors])
+    with np.errstate(all="ignore"):  # a run that rests against its box has infinite exponents
+        doubt = np.nan_to_num(errors / sizes(spectrum), nan=np.inf, posinf=np.inf)
+        ends = np.stack([exponents - errors, exponents + errors])
     return Trust(exponents, ends, conditional, doubt, _NARROW)
 
 
@@ -155,7 +156,7 @@ class ModelSpectrum(Spectrum):
 
 
 def agrees(spectrum: Spectrum, evidence: Trust) -> Bool[np.ndarray, " k"]:
-    exponents, errors = np.asarray(spectrum.exponents), np.nan_to_num(spectrum.errors)
+    exponents, errors = np.asarray(spectrum.exponents), np.nan_to_num(spectrum.errors, posinf=0)
     room = (
         3 * errors
         + 0.15 * np.maximum(np.abs(exponents), abs(exponents[0]))

@@ -9,10 +9,13 @@ from jaxtyping import Float
 
 from . import likelihood
 from .fields import Equations, Field
-from .priors import learned_prior
+from .priors import learned_prior, shares_determined, uneven_dissipation
 from .recursions import Belief
 from .segments import View
 from .tracker import Tracker
+
+ROUGH_NOISE = 1e-6
+"""The least variance that a filter with long steps, or with a rough field, assumes."""
 
 _START_VARIANCE = 1e-2  # round the state at which each stretch begins
 _FURTHEST_START = 0.5  # that a start moves in one round
@@ -20,6 +23,7 @@ _MOST_NOISE_CHANGE = 10.0  # the factor on a variance in one round
 _LEAST_NOISE = 1e-26
 _LEAST_PROCESS = 1e-8  # as a share of the least measurement noise
 _LAGS = 20  # samples, over which innovations are tested for whiteness
+_PRICE = 5.0  # of a parameter: between those of Akaike's criterion and the Bayesian one
 _PATIENCE = 4  # rounds in a row that gain nothing
 _LEAST_DAMPING = 1e-15
 
@@ -34,6 +38,7 @@ class Fit:
         noise, process: As in `Tracker`.
         starts: The state at which each stretch of the data begins.
         prior: The precision of each of the field's parameters, about zero.
+        evenness: The precision with which the prior holds the divergence to be constant.
         deviance: Minus twice the log-likelihood, on the view that was last fitted.
         curvature: The Gauss–Newton matrix of the log-likelihood there.
         states: The smoothed state at each row of that view.
@@ -46,24 +51,33 @@ class Fit:
     process: Float[np.ndarray, " dim"]
     starts: Float[np.ndarray, "dim lanes"]
     prior: Float[np.ndarray, " parameters"]
+    evenness: float = 0.0
     deviance: float = np.inf
     curvature: Any = None
     states: Any = None
 
     @property
-    def cost(self) -> float:
-        """Minus twice the log of the posterior density."""
-        return self.deviance + float(self.prior @ self.field.flattened() ** 2)
+    def precision(self) -> Float[np.ndarray, "parameters parameters"]:
+        """That of the whole prior."""
+        own = np.diag(self.prior)
+        return own + self.evenness * uneven_dissipation(self.field) if self.evenness else own
 
     @property
-    def description_length(self) -> float:
-        """Minus twice the log of the evidence, by Laplace's approximation. Of two fits to the same
-        data, that with less is the more probable."""
-        if not np.isfinite(self.deviance):
-            return np.inf
-        spread = self.prior**-0.5
-        gained = np.linalg.eigvalsh(self.curvature * np.outer(spread, spread))
-        return self.cost + float(np.log1p(np.maximum(gained, 0)).sum())
+    def cost(self) -> float:
+        """Minus twice the log of the posterior density."""
+        values = self.field.flattened()
+        return self.deviance + float(values @ self.precision @ values)
+
+    @property
+    def parameters(self) -> float:
+        """How many of them the data determine."""
+        return float(shares_determined(self.precision, self.curvature).sum())
+
+    @property
+    def criterion(self) -> float:
+        """The deviance, with a price on each parameter. Of two fits to the same data, that with
+        less is the better. Unlike the evidence, it is the same in any hidden coordinates."""
+        return self.deviance + _PRICE * self.parameters if np.isfinite(self.deviance) else np.inf
 
     def changed(self, **changes: Any) -> "Fit":
         """A copy with other attributes."""
@@ -111,8 +125,8 @@ class Filterer:
 
     def derivatives(self, fit: Fit) -> Any:
         """Those of the fit that was last run, as NumPy arrays."""
-        tracker, count = fit.tracker(self.view.step), self.view.lanes.used
-        return jax.device_get(likelihood.derivatives(tracker, self.trace, count, self.weights))
+        tracker, lanes = fit.tracker(self.view.step), self.view.lanes
+        return jax.device_get(likelihood.derivatives(tracker, self.trace, lanes, self.weights))
 
 
 class Innovations(NamedTuple):
@@ -124,17 +138,19 @@ class Innovations(NamedTuple):
 
 def innovations_of(fit: Fit, view: View) -> Innovations:
     """Those of its filter on these data."""
-    filterer, rows = Filterer(view), slice(0, len(view.filled), view.substeps)
+    filterer, rows = (
+        Filterer(view),
+        slice(int(view.lanes.settling), len(view.filled), view.substeps),
+    )
     filterer.run(fit)
     assert filterer.trace is not None
     innovation, precision = (np.asarray(part)[rows] for part in filterer.trace.correction[:2])
     white, lags = innovation * np.sqrt(precision), range(1, min(_LAGS, len(innovation) - 1) + 1)
     sums = [np.sum(white[lag:] * white[:-lag], axis=(0, 2)) for lag in lags]
-    late = slice(len(white) // 8, None)  # the first of a stretch owe their size to its start
-    counts = np.maximum(np.count_nonzero(precision[late], axis=(0, 2)), 1)
+    counts = np.maximum(np.count_nonzero(precision, axis=(0, 2)), 1)
     return Innovations(
         correlations=np.abs(sums).max(axis=0) / np.sum(white**2, axis=(0, 2)),
-        size=np.sqrt(np.sum(innovation[late] ** 2, axis=(0, 2)) / counts),
+        size=np.sqrt(np.sum(innovation**2, axis=(0, 2)) / counts),
     )
 
 
@@ -200,10 +216,10 @@ def _is_finite(slopes: likelihood.Derivatives) -> bool:
 
 def _moved(fit: Fit, slopes: Any, damping: float, pace: float) -> Fit:
     """The next trial: a damped step of the field, and a share `pace` of the others' steps."""
-    values = fit.field.flattened()
-    stiffness = fit.prior + damping * np.diag(slopes.curvature).mean()
+    values, precision = fit.field.flattened(), fit.precision
+    brake = damping * np.diag(slopes.curvature).mean() * np.eye(len(values))
     step = np.linalg.solve(
-        slopes.curvature + np.diag(stiffness), slopes.gradient - fit.prior * values
+        slopes.curvature + precision + brake, slopes.gradient - precision @ values
     )
 
     def factor(ratio: np.ndarray) -> np.ndarray:
@@ -225,7 +241,8 @@ def _moved(fit: Fit, slopes: Any, damping: float, pace: float) -> Fit:
 def with_starts(fit: Fit, lead_in: View) -> Fit:
     """The fit, made ready for other data: each stretch begins where the samples before it lead."""
     filterer = Filterer(lead_in)
-    cold = fit.changed(starts=np.zeros((len(fit.process), len(filterer.weights))))
+    nowhere = np.zeros((len(fit.process), len(filterer.weights)))
+    cold = fit.changed(starts=nowhere, noise=np.maximum(fit.noise, ROUGH_NOISE))
     filterer.run(cold, start_variance=1.0)
     assert filterer.trace is not None
     return fit.changed(

@@ -13,15 +13,13 @@ from . import rungs
 from .descent import Fit
 from .guesses import repeats
 from .record import Record
-from .rungs import Features, is_exact, most_probable, side_by_side
-
-CHAOS = 3
-"""The fewest coordinates in which a flow can be chaotic."""
+from .rungs import CHAOS, Features, is_exact, most_probable, side_by_side
 
 MOST_CHANNELS = 6
 """The cost of a step grows with the fifth power of the coordinates."""
 
 _SPARE = 2  # more coordinates, with which a search escapes most local minima
+_TRIES = 3  # of a few units, which cost as much together as many do
 _STARTS, _WIDE_STARTS = 12, 8
 
 # What is added to a quadratic field: a little and a lot, each within about 300 parameters.
@@ -37,8 +35,10 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     yield best
 
     def with_features(*jobs: tuple[Fit, Features]) -> list[Fit]:
-        seed = int(random.integers(2**31))
-        return side_by_side(lambda job: rungs.enriched(record, job[0], job[1], seed), jobs)
+        seeds = random.integers(2**31, size=len(jobs)).tolist()
+        return side_by_side(
+            lambda k: rungs.enriched(record, *jobs[k], seed=seeds[k]), range(len(jobs))
+        )
 
     few, many = (_FEW, _MANY) if least == CHAOS else (_FEW_IF_WIDE, _MANY_IF_WIDE)
     if channels < CHAOS and repeats(record.smooth):
@@ -47,7 +47,11 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     if is_exact(record, best):
         return
     if channels == least:
-        yield most_probable([best, *with_features((best, few), (best, many))])
+        yield most_probable([best, *with_features((best, many), *[(best, few)] * _TRIES)])
+        return
+
+    if record.is_clean:  # its few samples would not pin a wider model down
+        yield most_probable([best, *with_features((best, few))])
         return
 
     wide = rungs.quadratic(record, least + _SPARE, _WIDE_STARTS, random)

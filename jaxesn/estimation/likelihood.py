@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from .._backend.linalg import matmul
 from .recursions import (
@@ -76,7 +76,8 @@ def run(
         trace = jax.tree.map(
             lambda x, y: lax.dynamic_update_index_in_dim(x, y, time, 0), trace, row
         )
-        return deviance + row.correction.deviance.sum(axis=0), belief, trace
+        counted = jnp.where(time < lanes.settling, 0, row.correction.deviance.sum(axis=0))
+        return deviance + counted, belief, trace
 
     first = (jnp.zeros_like(start.mean[0]), start, trace)
     deviance, _, trace = lax.fori_loop(0, lanes.used, advance, first)
@@ -85,42 +86,43 @@ def run(
 
 @jax.jit
 def derivatives(
-    tracker: Tracker, trace: Row, count: Int[Array, ""], weights: Float[Array, " lanes"]
+    tracker: Tracker, trace: Row, lanes: Lanes, weights: Float[Array, " lanes"]
 ) -> Derivatives:
-    """From the first `count` rows of a trace, with a weight on each lane's log-likelihood."""
+    """From the trace of these lanes, with a weight on the log-likelihood of each."""
     return Derivatives(
-        *_gauss_newton(tracker, trace, count, weights), *_smooth(trace, count, weights)
+        *_gauss_newton(tracker, trace, lanes, weights), *_smooth(trace, lanes, weights)
     )
 
 
-def _smooth(trace: Row, count: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _smooth(trace: Row, lanes: Lanes, weights: Array) -> tuple[Array, Array, Array]:
     """A variance is right when the squared scores of its noise add up to their information."""
 
     def go_back(done: Array, loop: tuple[Hindsight, Array, Array]) -> tuple[Any, Array, Array]:
         later, sums, states = loop
-        time = count - 1 - done
+        time = lanes.used - 1 - done
         row = jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, time, keepdims=False), trace)
         earlier, noise = retrace(carried_back(later, row.jacobian), row.correction)
         scores = jnp.concatenate([noise.score, later.score])
         information = jnp.concatenate([noise.information, variances(later.information)])
         state = smoothed(row.before, earlier).mean
         states = lax.dynamic_update_index_in_dim(states, state, time, 0)
-        return earlier, sums + jnp.stack([scores**2, information]), states
+        counted = jnp.where(time < lanes.settling, 0, jnp.stack([scores**2, information]))
+        return earlier, sums + counted, states
 
-    _, channels, dimension, lanes = trace.correction.gain.shape
+    _, channels, dimension, width = trace.correction.gain.shape
     last = no_hindsight(jax.tree.map(lambda x: x[0], trace.before))
-    sums = jnp.zeros((2, channels + dimension, lanes), weights.dtype)
-    _, sums, states = lax.fori_loop(0, count, go_back, (last, sums, trace.before.mean))
+    sums = jnp.zeros((2, channels + dimension, width), weights.dtype)
+    _, sums, states = lax.fori_loop(0, lanes.used, go_back, (last, sums, trace.before.mean))
     ratios = jnp.divide(*matmul(sums, weights))
     return ratios[:channels], ratios[channels:], states
 
 
 def _gauss_newton(
-    tracker: Tracker, trace: Row, count: Array, weights: Array
+    tracker: Tracker, trace: Row, lanes: Lanes, weights: Array
 ) -> tuple[Array, Array]:
     """The derivative of the filter's mean by each parameter obeys a linear recursion, which is run
     beside the trace."""
-    field, lanes = tracker.equations.field, len(weights)
+    field, width = tracker.equations.field, len(weights)
 
     def through(matrix: Array, by_parameters: Array) -> Array:
         columns = range(matrix.shape[1])
@@ -137,11 +139,12 @@ def _gauss_newton(
     def add_chunk(index: Array, loop: tuple[list[Array], Array, Array]) -> tuple[Any, Array, Array]:
         blocks, gradient, curvature = loop
         rows = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, index * CHUNK, CHUNK), trace)
-        roots = jnp.sqrt(rows.correction.precision * weights[None, None])
+        counted = index * CHUNK + jnp.arange(CHUNK)[:, None, None] >= lanes.settling
+        roots = jnp.sqrt(jnp.where(counted, rows.correction.precision * weights[None, None], 0))
         terms = jax.vmap(functools.partial(_linear_terms, tracker))(rows, roots)
         blocks, slopes = lax.scan(advance, blocks, terms)
-        residuals = (rows.correction.innovation * roots).reshape(-1, lanes)
-        stacked = [part.reshape(len(residuals), -1, lanes).swapaxes(0, 1) for part in slopes]
+        residuals = (rows.correction.innovation * roots).reshape(-1, width)
+        stacked = [part.reshape(len(residuals), -1, width).swapaxes(0, 1) for part in slopes]
         design = jnp.concatenate(stacked).reshape(len(gradient), -1)
         gradient += matmul(design, residuals.ravel())
         return blocks, gradient, curvature + matmul(design, design.T)
@@ -149,10 +152,10 @@ def _gauss_newton(
     zeros = functools.partial(jnp.zeros, dtype=weights.dtype)
     parts = [part for part in (field.weights, field.units) if part.size]
     size = sum(part.size for part in parts)
-    blocks = [zeros((field.dimension, *part.shape, lanes)) for part in parts]
-    return lax.fori_loop(0, count // CHUNK, add_chunk, (blocks, zeros(size), zeros((size, size))))[
-        1:
-    ]
+    blocks = [zeros((field.dimension, *part.shape, width)) for part in parts]
+    return lax.fori_loop(
+        0, lanes.used // CHUNK, add_chunk, (blocks, zeros(size), zeros((size, size)))
+    )[1:]
 
 
 def _linear_terms(tracker: Tracker, row: Row, roots: Array) -> tuple[Array, Array, Any]:

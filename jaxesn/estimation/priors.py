@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from .fields import Field
+from .fields import Field, factors
 
 _LOOSEST_WEIGHT, _LOOSEST_UNIT = 0.1, 0.01  # precisions
 _TIGHTEST = 1e30
@@ -16,15 +16,30 @@ def loose_prior(field: Field) -> Float[np.ndarray, " parameters"]:
     return np.repeat([_LOOSEST_WEIGHT, _LOOSEST_UNIT], [field.weights.size, field.units.size])
 
 
+def uneven_dissipation(field: Field) -> Float[np.ndarray, "parameters parameters"]:
+    """The quadratic form that is zero where the quadratic terms add nothing to the divergence.
+
+    A system with linear damping shrinks volumes at one rate everywhere. That does not depend on how
+    its hidden coordinates are mixed, as the size of a weight does.
+    """
+    dimension = field.dimension
+    slopes = np.zeros((dimension, *field.weights.shape))
+    for column, (first, second) in enumerate(factors(dimension, 2) - 1):
+        if first >= 0:
+            slopes[second, first, column] += 1
+            slopes[first, second, column] += 1
+    rows = np.pad(slopes.reshape(dimension, -1), ((0, 0), (0, field.units.size)))
+    return rows.T @ rows
+
+
 def shares_determined(
-    prior: Float[np.ndarray, " parameters"], curvature: np.ndarray
+    precision: Float[np.ndarray, "parameters parameters"], curvature: np.ndarray
 ) -> Float[np.ndarray, " parameters"]:
-    """For each parameter, the share of its prior variance that the data remove."""
-    scale = (np.diag(curvature) + prior) ** -0.5
-    scaled = (curvature + np.diag(prior)) * np.outer(scale, scale)
-    rounding = len(prior) * np.finfo(float).eps
-    variances = np.diag(np.linalg.inv(scaled + rounding * np.eye(len(prior)))) * scale**2
-    return np.clip(1 - prior * variances, rounding, 1)
+    """For each parameter, the share of it that the data rather than the prior decide."""
+    scale = np.diag(curvature + precision) ** -0.5
+    scales, rounding = np.outer(scale, scale), len(scale) * np.finfo(float).eps
+    posterior = (curvature + precision) * scales + rounding * np.eye(len(scale))
+    return 1 - np.diag(np.linalg.solve(posterior, precision * scales))
 
 
 def learned_prior(
@@ -35,7 +50,7 @@ def learned_prior(
     This is MacKay's automatic relevance determination. A term that the data do not need gets a
     narrow prior, and so stops fitting the noise.
     """
-    determined = shares_determined(prior, curvature)
+    determined = np.maximum(shares_determined(np.diag(prior), curvature), np.finfo(float).eps)
     wanted = _STRICTNESS * determined / np.maximum(field.flattened() ** 2, 1 / _TIGHTEST)
     wanted = np.clip(wanted, prior / _MOST_CHANGE, prior * _MOST_CHANGE)
     return np.maximum(wanted, loose_prior(field))

@@ -19,7 +19,7 @@ from ..models import Recipe
 from ..models.model import Fitting
 from ..readouts import Linear
 from .descent import Fit, Innovations, descend, innovations_of, with_starts
-from .priors import shares_determined
+from .record import is_clean
 from .rungs import box_round, side_by_side
 from .segments import Segments, View
 from .state_space import StateSpace
@@ -71,7 +71,7 @@ class StateSpaceRecipe(Recipe):
     """A state-space model, to be moved to the nearest optimum for other data.
 
     Attributes:
-        tracker, scaling, prior, exact: Those of the model to start from.
+        tracker, scaling, prior, evenness, exact: Those of the model to start from.
         key: If given, the result is a draw from the posterior rather than its peak.
     """
 
@@ -80,6 +80,7 @@ class StateSpaceRecipe(Recipe):
     tracker: Tracker
     scaling: Scaling
     prior: Float[Array, " parameters"]
+    evenness: float
     exact: bool
     guard: Guard
     key: PRNGKeyArray | None = None
@@ -88,7 +89,14 @@ class StateSpaceRecipe(Recipe):
     def of(cls, fit: Fit, substeps: int, scaling: Scaling, exact: bool) -> "StateSpaceRecipe":
         """From a fit to data that this scaling standardised."""
         tracker, prior = fit.tracker(1 / substeps, substeps), staged(fit.prior)
-        return cls(tracker=tracker, scaling=scaling, prior=prior, exact=exact, guard=Guard())
+        return cls(
+            tracker=tracker,
+            scaling=scaling,
+            prior=prior,
+            evenness=fit.evenness,
+            exact=exact,
+            guard=Guard(),
+        )
 
     @property
     def width(self) -> int:
@@ -112,14 +120,15 @@ class StateSpaceRecipe(Recipe):
         seed = [0] if self.key is None else np.asarray(jax.random.key_data(self.key)).tolist()
         random = np.random.default_rng(seed)
         with on_host_in_float64():
-            segments = Segments.of(series, washout)
-            view = segments.view(1, self.tracker.equations.substeps)
+            start = self._start()
+            segments = Segments.of(series, washout, 2 * np.pi / start.angle)
+            view = segments.whole(start.angle, is_clean(start.noise))
             weights = None if self.key is None else _bootstrap(view, random)
-            fit = with_starts(self._start(), segments.lead_in(view.substeps))
+            fit = with_starts(start, segments.lead_in(start.angle))
             fit = descend(fit, view, _ROUNDS, hold_process=self.exact, weights=weights)
             if fit.states is None:
                 raise NumericalError("The filter of the state-space model lost these data.")
-            fit = fit.changed(box=box_round(fit.states[view.filled]))
+            fit = fit.changed(box=box_round(fit.states[view.filled], segments.values))
             draws = _draws(fit, view, random) if with_draws else None
             innovations = innovations_of(fit, view)
         return _in_precision(
@@ -130,7 +139,7 @@ class StateSpaceRecipe(Recipe):
         self, block: Block, fit: Fit, view: View, innovations: Innovations, draws: Any
     ) -> StateSpace:
         # The noise that the parameters have absorbed is an error of the field on any other data.
-        absorbed = shares_determined(fit.prior, fit.curvature).sum() / view.measured
+        absorbed = fit.parameters / view.measured
         fit = fit.changed(process=fit.process + absorbed * fit.noise.min() / _MEMORY)
         tracker, statistics = fit.tracker(view.step, view.substeps), _statistics(block)
         channels, width, zero = tracker.inputs, tracker.width, staged(np.zeros(()))
@@ -156,9 +165,10 @@ class StateSpaceRecipe(Recipe):
             fitting=fitting,
             limits=self.guard.limits,
             prior=staged(fit.prior),
+            evenness=staged(np.array(fit.evenness)),
             draws=draws,
             correlations=staged(innovations.correlations),
-            absorbed=absorbed,
+            absorbed=staged(np.array(absorbed)),
             exact=staged(np.array(self.exact)),
         )
 
@@ -170,6 +180,7 @@ class StateSpaceRecipe(Recipe):
         fit = Fit(
             equations.field, equations.box, angle, tracker.noise, tracker.process, starts, prior
         )
+        fit = fit.changed(evenness=self.evenness)
         return fit.without_process_noise() if self.exact else fit
 
 

@@ -9,10 +9,12 @@ from jaxtyping import Float
 from . import guesses
 from .segments import Segments, View
 
-_WIDEST_ANGLE = 0.29  # radians of a Runge–Kutta step, which is then good to about 1e-4
-_CLEAN = 3e-4  # noise, as a share of the spread, that no longer hides the error of such a step
-_CLEAN_SUBSTEPS = 3  # times as many steps, for such data
-_SKETCHED_ROWS = 128  # of each stretch: about five periods
+_CLEAN = 1e-4  # noise, as a share of the spread, that no longer hides the error of a long step
+
+
+def is_clean(noise: Float[np.ndarray, " channels"]) -> bool:
+    """Whether channels with these variances are all but free of noise."""
+    return bool(noise.max() < _CLEAN**2)
 
 
 class Record:
@@ -25,9 +27,10 @@ class Record:
     """
 
     def __init__(self, series: list[Float[np.ndarray, "time channels"]], washout: int) -> None:
-        self.segments = Segments.of(series, washout)
-        self.noise = guesses.noise_variance(self.segments.values)
-        self.period = guesses.period_of(self.segments.values, self.noise)
+        values = np.concatenate(series)
+        self.noise = guesses.noise_variance(values)
+        self.period = guesses.period_of(values, self.noise)
+        self.segments = Segments.of(series, washout, self.period)
 
     @property
     def channels(self) -> int:
@@ -41,19 +44,19 @@ class Record:
     @property
     def is_clean(self) -> bool:
         """Whether every channel is all but free of noise."""
-        return bool(self.noise.max() < _CLEAN**2)
+        return is_clean(self.noise)
 
     @functools.cached_property
     def whole(self) -> View:
-        """Every sample, in steps whose error the noise hides."""
-        substeps = math.ceil(self.angle / _WIDEST_ANGLE)
-        return self.segments.view(1, substeps * (_CLEAN_SUBSTEPS if self.is_clean else 1))
+        return self.segments.whole(self.angle, self.is_clean)
 
     @functools.cached_property
     def sketch(self) -> View:
-        """A few samples in long steps, on which many starts can be tried."""
-        stride, substeps = int(_WIDEST_ANGLE / self.angle), math.ceil(self.angle / _WIDEST_ANGLE)
-        return self.segments.view(max(stride, 1), substeps, _SKETCHED_ROWS)
+        return self.segments.sketch(self.angle)
+
+    @functools.cached_property
+    def draft(self) -> View:
+        return self.segments.draft(self.angle)
 
     @functools.cached_property
     def smooth(self) -> Float[np.ndarray, "time channels"]:

@@ -9,23 +9,30 @@ from jaxtyping import Float
 
 from .._backend.threads import in_threads
 from . import guesses
-from .descent import Filterer, Fit, descend
+from .descent import ROUGH_NOISE, Filterer, Fit, descend, innovations_of
 from .fields import factors
 from .guesses import Motion
 from .priors import loose_prior
 from .record import Record
 from .segments import View
 
+CHAOS = 3
+"""The fewest coordinates in which a flow can be chaotic."""
+
 _LEAKS = (6, 2, 12, 1)  # in a period, of the ESNs whose states suggest hidden coordinates
 _ECHOES = 7  # components of each
-_SEARCH_NOISE = 1e-6  # the least variance that a search assumes
 _SEARCH_PRIOR = 3.0  # the precision that keeps a wrong start's field tame
 _POLISHED = 2  # of the starts
+_DRAFTED, _DRAFT_NOISES = 8, (1e-4, 1e-6, 1e-8)  # starts, and the variances assumed in turn
+_FEW_PARAMETERS = 50
+_EVENING = ((1e3, 0.1), (1e5, 0.01))  # stages of that prior, and of process over sensor noise
+_EVEN = 1e10
 _REDUCTIONS = 4
-_BOX_ROOM = 0.75  # of each coordinate's range, at either end
+_BOX_ROOM, _HIDDEN_ROOM = 0.6, 1.0  # of a coordinate's range, at either end; wider than the limits
 
 _EXACT_LOSS = 0.005  # of the deviance for each value, on dropping the process noise
-_EXACT_PROCESS = 1e-10
+_EXACT_MISFIT = 1e-13  # the variance that exact equations leave of clean data
+_SHARPENINGS, _SHARPENING = 8, 100.0  # stages in which such data are trusted more, and the factor
 _COOLINGS, _COOLING = 4, 30.0  # stages in which process noise is taken away, and the factor in each
 
 States = Float[np.ndarray, "rows lanes dim"]
@@ -45,16 +52,18 @@ def side_by_side(function: Callable[[Any], Fit], items: Iterable[Any]) -> list[F
 
 
 def most_probable(fits: Iterable[Fit]) -> Fit:
-    """The one with the greatest evidence, of fits to the same view."""
-    return min(fits, key=lambda fit: fit.description_length)
+    """The best of some fits to the same view."""
+    return min(fits, key=lambda fit: fit.criterion)
 
 
 def is_exact(record: Record, fit: Fit) -> bool:
     """Whether the equations explain the data as well without any process noise."""
     if not np.isfinite(fit.deviance):
         return False
+    if record.is_clean:
+        return bool(fit.noise.max() < _EXACT_MISFIT)
     loss = Filterer(record.whole).run(fit.without_process_noise()).deviance - fit.deviance
-    return loss < _EXACT_LOSS * record.whole.measured or fit.process.max() < _EXACT_PROCESS
+    return loss < _EXACT_LOSS * record.whole.measured
 
 
 def quadratic(record: Record, dimension: int, starts: int, random: np.random.Generator) -> Fit:
@@ -101,12 +110,12 @@ def enriched(record: Record, fit: Fit, features: Features, seed: int) -> Fit:
     if fit.field.dimension > record.channels:
         # A regression on hidden coordinates says nothing of what lies off their attractor.
         field = fit.field.extended(features.degree, units(fit.states, none))
-        fit = fit.changed(field=field, prior=loose_prior(field), noise=record.noise)
+        fit = fit.changed(field=field, prior=loose_prior(field), evenness=0.0, noise=record.noise)
         return _polished(record, descend(fit, view, 25, damping=1e-3))
 
-    # The first units are chosen on a noisy path, and the next on the one that those have cleaned.
+    # The first units are chosen on a noisy path, and the next on those that they have cleaned.
     states, kept = view.rows_of(record.smooth), none
-    for ridge in (1e-5, 1e-6):
+    for ridge in (1e-5, 1e-6, 1e-7):
         fit = _started(record, states, view, features.degree, units(states, kept), ridge)
         fit = fit.changed(process=np.maximum(fit.process, record.noise.min()))
         fit = descend(fit, view, 12, damping=1e-3)
@@ -131,8 +140,16 @@ def deterministic(record: Record, fit: Fit) -> Fit:
 
 def _best_of(record: Record, dimension: int, jobs: list[tuple[States, View, int]]) -> Fit:
     found = side_by_side(lambda job: _searched(record, dimension, *job), jobs)
-    best = sorted(found, key=lambda fit: fit.cost)[:_POLISHED]
-    return most_probable(side_by_side(functools.partial(_polished, record), best))
+    found.sort(key=lambda fit: fit.cost)
+    polish = functools.partial(_polished, record)
+    if dimension > CHAOS:
+        return most_probable(side_by_side(polish, found[:_POLISHED]))
+    count = _DRAFTED if record.is_clean else 2 * _POLISHED
+    fits = side_by_side(functools.partial(_evened, record), found[:count]) + found[: 2 * _POLISHED]
+    if record.is_clean:
+        fits = side_by_side(functools.partial(_drafted, record), fits)
+        fits = sorted(fits, key=lambda fit: fit.deviance)[:_POLISHED]
+    return most_probable(side_by_side(polish, fits))
 
 
 def _searched(record: Record, dimension: int, states: States, view: View, seed: int) -> Fit:
@@ -140,7 +157,7 @@ def _searched(record: Record, dimension: int, states: States, view: View, seed: 
     motion, hidden = Motion.along(states, view, record.angle), dimension - record.channels
     mixture = guesses.closing_mixture(motion, record.channels, hidden, np.random.default_rng(seed))
     fit = _started(record, states @ mixture, view, ridge=guesses.ROUGH_RIDGE)
-    prior, noise = np.full_like(fit.prior, _SEARCH_PRIOR), np.maximum(fit.noise, _SEARCH_NOISE)
+    prior, noise = np.full_like(fit.prior, _SEARCH_PRIOR), np.maximum(fit.noise, ROUGH_NOISE)
     fit = fit.changed(prior=prior, noise=noise)
     return descend(fit, record.sketch, 80, tolerance=2, damping=1e-3, hold_noise=True)
 
@@ -158,7 +175,7 @@ def _started(
     field, errors = guesses.regressed(motion, degree, units, ridge)
     return Fit(
         field=field,
-        box=box_round(states[view.filled]),
+        box=box_round(states[view.filled], record.segments.values),
         angle=record.angle,
         noise=record.noise,
         process=errors * record.angle * record.sketch.step,
@@ -169,15 +186,61 @@ def _started(
 
 def _polished(record: Record, fit: Fit) -> Fit:
     """The fit to all the data, with the prior that they ask for."""
-    view = record.whole
-    fit = descend(fit.changed(prior=loose_prior(fit.field)), view, 20, damping=1e-5)
+    view, prior = record.whole, loose_prior(fit.field)
+    if record.is_clean:
+        return _sharpened(record, fit.changed(prior=prior))
+    fit = descend(fit.changed(prior=prior), view, 20, damping=1e-5)
     if fit.states is None:
         return fit
-    fit = fit.changed(box=box_round(fit.states[view.filled]))
-    return descend(fit, view, 45, tolerance=0.2, damping=1e-7, learn_prior=True)
+    # Which terms are small depends on how hidden coordinates are mixed, so a few are all kept.
+    prunes = fit.field.dimension == record.channels or len(prior) > _FEW_PARAMETERS
+    fit = fit.changed(box=box_round(fit.states[view.filled], record.segments.values))
+    return descend(fit, view, 45, tolerance=0.2, damping=1e-7, learn_prior=prunes)
 
 
-def box_round(points: Float[np.ndarray, "points dim"]) -> Float[np.ndarray, "2 dim"]:
-    """The box in which a model of these states is held."""
-    room = _BOX_ROOM * np.ptp(points, axis=0)
-    return np.stack([points.min(axis=0) - room, points.max(axis=0) + room])
+def _sharpened(record: Record, fit: Fit) -> Fit:
+    """The fit to clean data, whose noise is taken to be less and less while the field keeps up.
+
+    With no noise at all the filter would copy each sample, and see no further than one step.
+    """
+    noise = _DRAFT_NOISES[-1]
+    for _ in range(_SHARPENINGS):
+        fit = fit.changed(noise=np.full_like(fit.noise, noise))
+        fit = descend(fit, record.whole, 20, tolerance=0.3, damping=1e-7, hold_noise=True)
+        if fit.states is None or innovations_of(fit, record.whole).size.max() ** 2 > noise / 3:
+            break
+        noise /= _SHARPENING
+    return fit
+
+
+def _evened(record: Record, fit: Fit) -> Fit:
+    """The fit, moved under the prior that volumes shrink at one rate everywhere.
+
+    Through much noise, fields with quite different contraction explain one channel equally well.
+    """
+    view, noise = record.whole, fit.noise
+    if record.is_clean:
+        view, noise = record.draft, np.full_like(noise, _DRAFT_NOISES[0])
+    fit = fit.changed(prior=loose_prior(fit.field), noise=noise)
+    for evenness, share in _EVENING:
+        fit = fit.changed(evenness=evenness, process=np.full_like(fit.process, share * noise.min()))
+        fit = descend(fit, view, 25, tolerance=0.2, hold_process=True, hold_noise=True)
+    return fit.changed(evenness=_EVEN)
+
+
+def _drafted(record: Record, fit: Fit) -> Fit:
+    """The fit to a few samples of clean data, far enough to tell the true optimum from others."""
+    for noise in _DRAFT_NOISES:
+        fit = fit.changed(prior=loose_prior(fit.field), noise=np.full_like(fit.noise, noise))
+        fit = descend(fit, record.draft, 80, tolerance=0.01, hold_noise=True)
+    return fit
+
+
+def box_round(
+    points: Float[np.ndarray, "points dim"], values: Float[np.ndarray, "time channels"]
+) -> Float[np.ndarray, "2 dim"]:
+    """The box in which a model is held, from some of its states and all of the data."""
+    low, high, channels = points.min(axis=0), points.max(axis=0), values.shape[1]
+    low[:channels], high[:channels] = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+    room = np.where(np.arange(len(low)) < channels, _BOX_ROOM, _HIDDEN_ROOM) * (high - low)
+    return np.stack([low - room, high + room])

@@ -13,6 +13,11 @@ from .._backend.tracing import staged, to_device
 
 LANES = 16
 CHUNK = 16  # rows, whose share of the Gauss–Newton matrix is one matrix product
+_LEAST_ROWS = 1024  # to which a view is padded, so that most share a compiled program
+_SKETCHED = 144  # samples of each stretch: about six periods
+_WIDEST_ANGLE = 0.29  # radians of a Runge–Kutta step, which is then good to about 1e-4
+_DRAFT_ANGLE = 0.12
+_CLEAN_ANGLE = 0.0125  # good to about 1e-10
 
 
 class Lanes(NamedTuple):
@@ -20,10 +25,12 @@ class Lanes(NamedTuple):
 
     Attributes:
         samples: One row for each Runge–Kutta step; NaN where nothing was measured.
+        settling: The first rows, which only bring the filter into step and do not count.
         used: The rows that are not padding, rounded up to whole chunks.
     """
 
     samples: Float[Array, "rows channels lanes"]
+    settling: Int[Array, ""]
     used: Int[Array, ""]
 
 
@@ -35,54 +42,80 @@ class Segments:
         values: The series end to end.
         firsts, lengths: Of each stretch, in samples.
         lead: The samples before each stretch that belong to the same series, at the least.
+        overlap: The first samples of a stretch, which do not count. The likelihood of the others
+            hardly depends on the start, nor on the units of the hidden coordinates.
     """
 
     values: Float[np.ndarray, "time channels"]
     firsts: Int[np.ndarray, " lanes"]
     lengths: Int[np.ndarray, " lanes"]
     lead: int
+    overlap: int
 
     @classmethod
-    def of(cls, series: list[np.ndarray], lead: int) -> "Segments":
-        """Cut all but the first `lead` samples of each series into nearly equal stretches."""
+    def of(cls, series: list[np.ndarray], lead: int, period: float) -> "Segments":
+        """Cut all but the first `lead` samples of each series into nearly equal stretches, which
+        overlap by a period if they are long enough."""
         series = [item for item in series if len(item) > lead + 1]
-        sizes = np.array([len(item) - lead for item in series])
+        spare = np.array([len(item) - lead for item in series])
+        overlap = int(min(period, spare.sum() / LANES / 2, spare.min() / 2))
+        sizes = spare - overlap
         lanes = LANES * math.ceil(len(series) / LANES)
         pieces = np.ones(len(series), int)
         for _ in range(lanes - len(series)):
             pieces[np.argmax(sizes / pieces)] += 1
-        ends = np.cumsum(sizes + lead)
+        ends = np.cumsum(spare + lead)
         cuts = [
             np.linspace(end - size, end, count + 1).astype(int)
             for end, size, count in zip(ends, sizes, pieces, strict=True)
         ]
-        firsts = np.concatenate([own[:-1] for own in cuts])
-        return cls(np.concatenate(series), firsts, np.concatenate(list(map(np.diff, cuts))), lead)
+        firsts = np.concatenate([own[:-1] for own in cuts]) - overlap
+        lengths = np.concatenate(list(map(np.diff, cuts))) + overlap
+        return cls(np.concatenate(series), firsts, lengths, lead, overlap)
 
     @property
     def channels(self) -> int:
         return self.values.shape[1]
 
-    def view(self, stride: int = 1, substeps: int = 1, longest: int | None = None) -> "View":
-        """Every `stride`-th sample, with so many steps from each to the next, and no more than the
-        `longest` in a stretch."""
+    def whole(self, angle: float, clean: bool) -> "View":
+        """Every sample, in steps whose error the noise hides. `angle` is the radians of a sample.
+
+        Data without noise need far shorter steps, and only a few samples of each stretch.
+        """
+        substeps = math.ceil(angle / (_CLEAN_ANGLE if clean else _WIDEST_ANGLE))
+        return self._every(
+            1, substeps, max(_LEAST_ROWS // substeps, 2 * self.overlap) if clean else None
+        )
+
+    def sketch(self, angle: float) -> "View":
+        """A few samples in long steps, on which many starts can be tried."""
+        stride = max(int(_WIDEST_ANGLE / angle), 1)
+        return self._every(stride, math.ceil(angle / _WIDEST_ANGLE), _SKETCHED)
+
+    def draft(self, angle: float) -> "View":
+        """Between the two: a few samples, in steps that are good to about 1e-6."""
+        stride = max(int(_DRAFT_ANGLE / angle), 1)
+        return self._every(stride, math.ceil(angle / _DRAFT_ANGLE), _SKETCHED)
+
+    def lead_in(self, angle: float) -> "View":
+        """The samples before each stretch, and its own first."""
+        places = self.firsts + np.arange(-self.lead, 1)[:, None]
+        return self._view(places, 1, math.ceil(angle / _WIDEST_ANGLE))
+
+    def _every(self, stride: int, substeps: int, longest: int | None) -> "View":
         offsets = np.arange(0, self.lengths.max(), stride)[:longest, None]
         places = np.where(offsets < self.lengths, self.firsts + offsets, -1)
         return self._view(places, stride, substeps)
-
-    def lead_in(self, substeps: int) -> "View":
-        """The samples before each stretch, and its own first."""
-        return self._view(self.firsts + np.arange(-self.lead, 1)[:, None], 1, substeps)
 
     def _view(self, places: np.ndarray, stride: int, substeps: int) -> "View":
         rows = np.full((len(places), substeps, len(self.firsts), self.channels), np.nan)
         rows[:, 0] = np.where(places[..., None] >= 0, self.values[places], np.nan)
         samples = np.concatenate(rows).swapaxes(1, 2)
-        # All views with these substeps have one shape, so that they share a compiled program.
-        size = padded_length(substeps * max(int(self.lengths.max()), self.lead + 1))
-        count = staged(np.int32(CHUNK * math.ceil(len(samples) / CHUNK)))
-        lanes = to_device(Lanes(pad(samples, size, np.nan), count))
-        return View(lanes, places, stride, substeps, int(np.isfinite(samples).sum()))
+        size = padded_length(len(samples), _LEAST_ROWS)
+        used = staged(np.int32(CHUNK * math.ceil(len(samples) / CHUNK)))
+        settling = substeps * math.ceil(self.overlap / stride)
+        lanes = to_device(Lanes(pad(samples, size, np.nan), staged(np.int32(settling)), used))
+        return View(lanes, places, stride, substeps, int(np.isfinite(samples[settling:]).sum()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +126,7 @@ class View:
         lanes: The samples.
         places: The index of each among the `values`; −1 past the end of a stretch.
         stride, substeps: A step is `stride / substeps` samples long.
-        measured: The number of values that are not gaps.
+        measured: The number of values that count.
     """
 
     lanes: Lanes

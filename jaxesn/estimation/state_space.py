@@ -19,8 +19,8 @@ from ..models.forecaster import Posterior, given_or
 from ..models.model import State
 from ..reservoirs import Reservoir
 from .fields import Equations, Field
-from .identification import CHAOS
 from .recursions import Belief
+from .rungs import CHAOS
 from .tracker import Tracker
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ class StateSpace(Forecaster):
 
     Attributes:
         prior: The precision of each of the field's parameters.
+        evenness: The precision with which the prior holds the field's divergence to be constant.
         draws: A stack of fields from the posterior; None for a member of an ensemble.
         correlations: The largest autocorrelation of each channel's innovations in training.
         absorbed: The share of the noise's variance that the parameters took for signal.
@@ -65,6 +66,7 @@ class StateSpace(Forecaster):
 
     reservoir: Tracker
     prior: Float[Array, " parameters"] = eqx.field(kw_only=True)
+    evenness: Float[Array, ""] = eqx.field(kw_only=True)
     draws: Field | None = eqx.field(kw_only=True)
     correlations: Float[Array, " channels"] = eqx.field(kw_only=True)
     absorbed: Float[Array, ""] = eqx.field(kw_only=True)
@@ -109,6 +111,7 @@ class StateSpace(Forecaster):
         return Posterior(
             draws=draws,
             spare=max(dynamics.dimension - max(self.channels, CHAOS), 0),
+            hidden=dynamics.dimension > self.channels,
             misfit=jnp.sqrt(self.reservoir.process.sum()) * per_time,
         )
 
@@ -153,6 +156,7 @@ class StateSpace(Forecaster):
             tracker=self.reservoir,
             scaling=self.scaling,
             prior=self.prior,
+            evenness=float(self.evenness),
             exact=bool(self.exact),
             guard=Guard(),
         )

@@ -30,11 +30,13 @@ class Posterior(NamedTuple):
     Attributes:
         draws: A stack of maps that suit the data about as well.
         spare: How many of its coordinates the system may not have.
+        hidden: Whether any of them was not measured.
         misfit: The error of its rates of change, as a share of the spread per unit time.
     """
 
     draws: Map
     spare: int
+    hidden: bool
     misfit: Float[Array, ""]
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from ...data import Scaling
 from ...estimation import StateSpaceRecipe
 from ...estimation.descent import Fit, innovations_of
-from ...estimation.identification import CHAOS, MOST_CHANNELS, climb
+from ...estimation.identification import MOST_CHANNELS, climb
 from ...estimation.recipes import on_host_in_float64, scaled_series
 from ...estimation.record import Record
-from ...estimation.rungs import deterministic, is_exact, most_probable, side_by_side
+from ...estimation.rungs import CHAOS, deterministic, is_exact, most_probable, side_by_side
 from ...estimation.state_space import are_white, noise_in_words
 from ...evaluation import ForecastObjective
 from ...models import Recipe
@@ -22,6 +22,7 @@ from .base import Family, Problem
 
 _LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
 _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
+_NEAR_NOISE = 1.05
 _FEWEST_SAMPLES = 200  # of each channel, after the washouts
 _SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
 _FEWEST_PERIODS = 5
@@ -70,8 +71,8 @@ class StateSpaces(Family):
                 return
             fits = self._fits(record, competes, time_left)
             self.verdict = self._verdict(record, fits, scaling)
-        if fits and not record.is_clean:  # nothing can beat equations that leave only noise
-            self._lead_needed = 0.0 if fits[0][1] else _CLEAR_LEAD
+            if fits and not record.is_clean:
+                self._lead_needed = 0.0 if _leaves_only_noise(record, *fits[0]) else _CLEAR_LEAD
         for fit, exact in fits:
             settings = {
                 "dimension": fit.field.dimension,
@@ -110,13 +111,17 @@ class StateSpaces(Family):
             fits.append(fit)
             if competes and len(fits) > 1 and not fit.process.sum() < _HOPELESS**2:
                 return []
-            if time_left() < _LEAST_SECONDS:
+            # On clean data only exact equations forecast better than a network.
+            outclassed = competes and record.is_clean and self.problem.aim == "forecast"
+            if outclassed or time_left() < _LEAST_SECONDS:
                 break
         best = fits[-1]
         if not np.isfinite(best.deviance):
             return []
         if is_exact(record, best):
-            return [(best, not record.is_clean)]
+            return [(best, True)]
+        if record.is_clean:
+            return [(best, False)]
         starts = [best] if best is fits[0] else [fits[0], best]
         twin = most_probable(side_by_side(lambda fit: deterministic(record, fit), starts))
         plausible = np.isfinite(twin.deviance) and _blames_the_sensor(record, twin)
@@ -145,6 +150,12 @@ def _unsuited(record: Record, rival: float) -> str:
     if math.isfinite(rival) and record.is_clean and record.channels >= CHAOS:
         return "there is no noise to take out"
     return ""
+
+
+def _leaves_only_noise(record: Record, fit: Fit, exact: bool) -> bool:
+    """Whether its one-step errors are so near the sensor's own that no network could do better."""
+    sizes = innovations_of(fit, record.whole).size
+    return exact or bool(np.all(sizes**2 < _NEAR_NOISE * fit.noise))
 
 
 def _blames_the_sensor(record: Record, fit: Fit) -> bool:
