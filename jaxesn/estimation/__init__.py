@@ -1,7 +1,7 @@
 """Estimating true states through noise: Kalman filters, and the models that are fitted by them."""
 
 from .denoising import Denoised, denoise
-from .fields import Equations, Field
+from .fields import Equations, Field, Units
 from .filtering import Estimate, kalman
 from .recipes import StateSpaceRecipe
 from .state_space import StateSpace
@@ -15,6 +15,7 @@ __all__ = [
     "StateSpace",
     "StateSpaceRecipe",
     "Tracker",
+    "Units",
     "denoise",
     "kalman",
 ]

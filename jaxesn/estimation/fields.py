@@ -1,4 +1,4 @@
-"""The equations of a state-space model: a readout of monomials and of tanh units."""
+"""The equations of a state-space model: a readout of monomials and of units."""
 
 import dataclasses
 import functools
@@ -11,10 +11,10 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from .._backend.linalg import matmul
-from .._backend.tracing import array_module
+from .._backend.tracing import array_module, staged
 from ..checks import require_shape
 from ..maps import Map
 from .recursions import in_lanes, product
@@ -33,20 +33,46 @@ def monomials(point: Float[Array, "dim *lanes"], degree: int) -> Float[Array, "m
     return functools.reduce(operator.mul, (padded[k] for k in factors(len(point), degree).T))
 
 
-class Field(eqx.Module):
-    """A vector field: `weights @ [monomials, tanh(units @ leading monomials)]`.
+class Units(eqx.Module):
+    """A reservoir without memory, whose weights are learned too.
 
-    The units are a reservoir without memory. Their weights are learned too, and since they see
-    products of the coordinates, one unit can be a step, a bump or an exponential.
+    They may see products of the coordinates, so one unit can be a step, a bump or an exponential.
 
     Attributes:
-        weights: The readout.
-        units: The weights of each unit on the first monomials. There may be no units.
-        degree: That of the monomials.
+        weights: Those of each unit, on the first monomials.
+        hinged: Which are max(0, x) rather than tanh(x). They give the kink of a diode or a contact.
     """
 
+    weights: Float[Array, "units inputs"]
+    hinged: Bool[Array, " units"]
+
+    @classmethod
+    def none(cls, inputs: int = 1) -> "Units":
+        """No units at all."""
+        return cls(staged(np.zeros((0, inputs))), staged(np.zeros(0, bool)))
+
+    @property
+    def count(self) -> int:
+        return self.weights.shape[-2]
+
+    def inputs(self, terms: Float[Array, "monomials *lanes"]) -> Float[Array, "inputs *lanes"]:
+        """The monomials that they see."""
+        return terms[: self.weights.shape[-1]]
+
+    def __call__(self, terms: Float[Array, "monomials *lanes"]) -> Float[Array, "units *lanes"]:
+        xp, drives = array_module(self, terms), _read(self.weights, self.inputs(terms))
+        return xp.where(in_lanes(self.hinged, terms), xp.maximum(drives, 0), xp.tanh(drives))
+
+    def slopes(self, values: Float[Array, "units *lanes"]) -> Float[Array, "units *lanes"]:
+        """The derivative of each unit by its drive, where it has this value."""
+        return jnp.where(in_lanes(self.hinged, values), jnp.sign(values), 1 - values**2)
+
+
+class Field(eqx.Module):
+    """A vector field: a readout of the monomials up to a `degree`, and of any `units`."""
+
     weights: Float[Array, "dim features"]
-    units: Float[Array, "units inputs"]
+    units: Units
     degree: int = eqx.field(static=True)
 
     @property
@@ -56,11 +82,10 @@ class Field(eqx.Module):
 
     def features(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "features *lanes"]:
         """The monomials, and after them the units."""
-        terms, (count, inputs) = monomials(point, self.degree), self.units.shape
-        if count == 0:
+        terms = monomials(point, self.degree)
+        if self.units.count == 0:
             return terms
-        xp = array_module(self, point)
-        return xp.concatenate([terms, xp.tanh(_read(self.units, terms[:inputs]))])
+        return array_module(self, point).concatenate([terms, self.units(terms)])
 
     def __call__(self, point: Float[Array, "dim *lanes"]) -> Float[Array, "dim *lanes"]:
         return _read(self.weights, self.features(point))
@@ -73,28 +98,27 @@ class Field(eqx.Module):
         Each is an outer product, of which the two factors are given: the derivative of row i by
         entry (j, k) is `left[i, j] * right[k]`.
         """
-        features, (count, inputs) = self.features(point), self.units.shape
+        features, count = self.features(point), self.units.count
         if count == 0:
             return [(mixing, features)]
         through_units = product(mixing, in_lanes(self.weights[:, -count:], point))
-        slopes = 1 - features[None, -count:] ** 2
-        return [(mixing, features), (through_units * slopes, features[:inputs])]
+        slopes = self.units.slopes(features[-count:])[None]
+        return [(mixing, features), (through_units * slopes, self.units.inputs(features))]
 
-    def extended(self, degree: int, units: Float[np.ndarray, "units inputs"]) -> "Field":
+    def extended(self, degree: int, units: Units) -> "Field":
         """The same field of monomials, with these units and more monomials at weight zero."""
-        more = len(factors(self.dimension, degree)) + len(units) - self.weights.shape[1]
-        parts: Any = np.pad(self.weights, ((0, 0), (0, more))), units
-        return Field(parts[0], parts[1], degree)
+        more = len(factors(self.dimension, degree)) + units.count - self.weights.shape[1]
+        return Field(staged(np.pad(self.weights, ((0, 0), (0, more)))), units, degree)
 
     def flattened(self) -> Float[np.ndarray, " parameters"]:
         """The weights and the units as one vector."""
-        return np.concatenate([np.ravel(self.weights), np.ravel(self.units)])
+        return np.concatenate([np.ravel(self.weights), np.ravel(self.units.weights)])
 
     def with_values(self, values: Float[np.ndarray, " parameters"]) -> "Field":
         """The field of this shape whose `flattened` parameters are these."""
         weights, units = np.split(values, [self.weights.size])
-        parts: Any = weights.reshape(self.weights.shape), units.reshape(self.units.shape)
-        return Field(parts[0], parts[1], self.degree)
+        own = Units(staged(units.reshape(self.units.weights.shape)), self.units.hinged)
+        return Field(staged(weights.reshape(self.weights.shape)), own, self.degree)
 
 
 def _read(weights: Any, features: Any) -> Any:
@@ -123,7 +147,7 @@ class Equations(Map):
 
     def __check_init__(self) -> None:
         field, stack = self.field, self.dt.shape
-        count = math.comb(field.dimension + field.degree, field.degree) + field.units.shape[-2]
+        count = math.comb(field.dimension + field.degree, field.degree) + field.units.count
         require_shape(field.weights, "The field's weights", (*stack, field.dimension, count))
         require_shape(self.box, "The box", (*stack, 2, field.dimension))
 

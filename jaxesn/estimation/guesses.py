@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from .._backend.tracing import staged
+from .._backend.tracing import pick, staged
 from ..data.gaps import bridged
 from ..reservoirs import ESN, drive
-from .fields import Field, monomials
+from .fields import Field, Units, monomials
 from .segments import View
 
 _NOISE_ORDER = 6  # of the differences, in which little of a smooth signal is left
@@ -18,10 +18,11 @@ _QUARTILE = 0.6745  # the median size of a standard Gaussian
 _BENT = 0.5  # the root mean square second difference that sets the time scale
 _REPEATING = 0.97  # the autocorrelation of a periodic series, many periods on
 _MOST_PAIRS = 2500
-_MIXED_PAIRS = 500
-_RIDGE = 1e-7  # for each pair of a regression
+_MIXED_PAIRS, _MIXING_ROUNDS = 400, 40
+FINE_RIDGE = 1e-7  # for each pair of a regression
 ROUGH_RIDGE = 1e-2  # the same where the coordinates are guesses, whose field must be tame
-_POOL = 800  # random units, from which those of a field are chosen
+_HINGED = 0.3  # their share in the pool
+_POOL = 1000  # random units, from which those of a field are chosen
 _FLATTEST, _STEEPEST = 0.5, 6.0  # the spread of a unit's input
 
 
@@ -117,21 +118,23 @@ class Motion(NamedTuple):
 
 
 def regressed(
-    motion: Motion, degree: int, units: Any = None, ridge: float = _RIDGE
+    motion: Motion, degree: int, units: Units | None = None, ridge: float = FINE_RIDGE
 ) -> tuple[Field, np.ndarray]:
     """The field with these units that best gives the rates, and its mean squared errors."""
-    dimension = motion.points.shape[1]
-    units = np.zeros((0, dimension + 1)) if units is None else units
-    nothing: Any = np.zeros((dimension, 0))
-    features: Any = Field(nothing, units, degree).features(staged(motion.points.T))
-    gram = features @ features.T + ridge * len(motion.points) * np.eye(len(features))
-    weights = np.linalg.solve(gram, features @ motion.rates).T
+    units, unread = units or Units.none(), staged(np.zeros((motion.points.shape[1], 0)))
+    features: Any = Field(unread, units, degree).features(staged(motion.points.T))
+    weights = _weights(features, motion.rates, ridge).T
     errors = np.mean((motion.rates.T - weights @ features) ** 2, axis=1)
     return Field(staged(weights), units, degree), errors
 
 
+def _weights(features: np.ndarray, rates: np.ndarray, ridge: float) -> np.ndarray:
+    gram = features @ features.T + ridge * len(rates) * np.eye(len(features))
+    return np.linalg.solve(gram, features @ rates)
+
+
 def closing_mixture(
-    motion: Motion, channels: int, hidden: int, random: np.random.Generator
+    motion: Motion, channels: int, hidden: int, random: np.random.Generator, ridge: float
 ) -> Float[np.ndarray, "more dim"]:
     """Fewer coordinates, in which a quadratic field comes nearest to giving the motion.
 
@@ -141,34 +144,32 @@ def closing_mixture(
         channels: The coordinates that stay as they are.
         hidden: How many mixtures of the others are to follow them.
         random: For the mixture from which a local search starts.
+        ridge: That of the field's regression.
 
     Returns:
         The matrix that takes points to the new coordinates.
     """
     from scipy.linalg import block_diag
-    from scipy.optimize import minimize
+    from scipy.optimize import least_squares
 
     few = Motion(*(part[:_MIXED_PAIRS] for part in motion))
 
     def projection(mixture: np.ndarray) -> np.ndarray:
         return block_diag(np.eye(channels), np.linalg.qr(mixture.reshape(-1, hidden))[0])
 
-    def misfit(mixture: np.ndarray) -> float:
-        matrix = projection(mixture)
-        return np.log(
-            regressed(Motion(few.points @ matrix, few.rates @ matrix), 2, None, ROUGH_RIDGE)[
-                1
-            ].sum()
-        )
+    def misfits(mixture: np.ndarray) -> np.ndarray:
+        points, rates = (part @ projection(mixture) for part in few)
+        terms: Any = monomials(staged(points.T), 2)
+        return (rates - terms.T @ _weights(terms, rates, ridge)).ravel()
 
     start = random.normal(size=(motion.points.shape[1] - channels) * hidden)
-    found = minimize(misfit, start, options={"maxiter": 20, "gtol": 1e-2})
+    found = least_squares(misfits, start, ftol=1e-4, max_nfev=_MIXING_ROUNDS)
     return projection(found.x)
 
 
 def chosen_units(
-    motion: Motion, degree: int, count: int, inputs: int, random: np.random.Generator, kept: Any
-) -> Float[np.ndarray, "count inputs"]:
+    motion: Motion, degree: int, count: int, inputs: int, random: np.random.Generator, kept: Units
+) -> Units:
     """Units that explain most of what the monomials leave, picked one by one from a random pool.
 
     Args:
@@ -179,17 +180,14 @@ def chosen_units(
         kept: Units that join the pool.
     """
     terms: Any = monomials(staged(motion.points.T), degree)
-    pool = np.concatenate(
-        [kept.reshape(-1, inputs), _pool(terms[:inputs], len(motion.points.T), random)]
-    )
+    drawn = _pool(terms[:inputs], len(motion.points.T), random)
+    pool = jax.tree.map(lambda *parts: np.concatenate(parts), kept, drawn)
     basis = np.linalg.qr(terms.T)[0]
-    units, rates = (
-        x - basis @ (basis.T @ x) for x in (np.tanh(pool @ terms[:inputs]).T, motion.rates)
-    )
+    units, rates = (x - basis @ (basis.T @ x) for x in (pool(terms).T, motion.rates))
     gram, overlap, errors = units.T @ units, units.T @ rates, np.sum(rates**2, axis=0)
     chosen = []
     for _ in range(count):
-        norms = np.diag(gram) + _RIDGE * len(units)
+        norms = np.diag(gram) + FINE_RIDGE * len(units)
         left = np.maximum(errors - overlap**2 / norms[:, None], np.finfo(float).tiny)
         best = np.argmin(np.log(left).sum(axis=1))
         shares = gram[best] / norms[best]
@@ -199,10 +197,10 @@ def chosen_units(
         )
         errors = left[best]
         chosen.append(best)
-    return pool[chosen]
+    return pick(pool, np.array(chosen))
 
 
-def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> np.ndarray:
+def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> Units:
     """Equal numbers of units that see one coordinate, one monomial, all coordinates, and all."""
     inputs, each = len(terms), _POOL // 4
     single = np.eye(inputs)
@@ -222,4 +220,4 @@ def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> np.
     typical = drives[np.arange(len(units)), random.integers(drives.shape[1], size=len(units))]
     anywhere = random.uniform(drives.min(axis=1), drives.max(axis=1))
     units[:, 0] -= np.where(random.random(len(units)) < 0.5, typical, anywhere)
-    return units
+    return Units(staged(units), staged(random.random(len(units)) < _HINGED))

@@ -19,20 +19,22 @@ MOST_CHANNELS = 6
 """The cost of a step grows with the fifth power of the coordinates."""
 
 _SPARE = 2  # more coordinates, with which a search escapes most local minima
-_TRIES = 3  # of a few units, which cost as much together as many do
+_TRIES = 2  # choices of units, of which the better is kept
 _STARTS, _WIDE_STARTS = 12, 8
 
 # What is added to a quadratic field: a little and a lot, each within about 300 parameters.
-_FEW, _MANY = Features(3, 3, 2), Features(3, 18, 2)
-_FEW_IF_WIDE, _MANY_IF_WIDE = Features(2, 3, 2), Features(2, 12, 1)
+_FEW, _MANY = Features(3, 4, 2), Features(3, 18, 2)
+_FEW_IF_WIDE, _MANY_IF_WIDE = Features(2, 4, 2), Features(2, 12, 1)
 
 
 def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     """The most probable fit so far, after each rung. The caller may stop at any."""
     channels = record.channels
     least = max(channels, CHAOS)
-    best = simplest = rungs.quadratic(record, least, _STARTS, random)
-    yield best
+    best = rungs.quadratic(record, least, _STARTS, random)
+    if least > channels and not is_exact(record, best):
+        best = most_probable([best, rungs.recast(record, best, least, random)])
+    yield (simplest := best)
 
     def with_features(*jobs: tuple[Fit, Features]) -> list[Fit]:
         seeds = random.integers(2**31, size=len(jobs)).tolist()
@@ -47,21 +49,23 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     if is_exact(record, best):
         return
     if channels == least:
-        yield most_probable([best, *with_features((best, many), *[(best, few)] * _TRIES)])
+        best = most_probable([best, *with_features(*[(best, few)] * _TRIES)])
+        if not is_exact(record, best):
+            best = most_probable([best, *with_features(*[(simplest, many)] * _TRIES)])
+        yield best
         return
-
     if record.is_clean:  # its few samples would not pin a wider model down
         yield most_probable([best, *with_features((best, few))])
         return
 
     wide = rungs.quadratic(record, least + _SPARE, _WIDE_STARTS, random)
-    simplest = most_probable([simplest, rungs.reduced(record, wide, least, random)])
+    simplest = most_probable([simplest, rungs.recast(record, wide, least, random)])
     yield (best := most_probable([best, simplest, wide]))
     if is_exact(record, best) and best is not wide:
         return
     if is_exact(record, wide):  # one coordinate fewer may do, or two with more features
         jobs = [
-            functools.partial(rungs.reduced, record, wide, least + 1, random),
+            functools.partial(rungs.recast, record, wide, least + 1, random),
             functools.partial(rungs.enriched, record, simplest, few, 0),
         ]
         yield most_probable([best, *side_by_side(lambda job: job(), jobs)])

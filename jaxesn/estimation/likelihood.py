@@ -150,7 +150,7 @@ def _gauss_newton(
         return blocks, gradient, curvature + matmul(design, design.T)
 
     zeros = functools.partial(jnp.zeros, dtype=weights.dtype)
-    parts = [part for part in (field.weights, field.units) if part.size]
+    parts = [part for part in (field.weights, field.units.weights) if part.size]
     size = sum(part.size for part in parts)
     blocks = [zeros((field.dimension, *part.shape, width)) for part in parts]
     return lax.fori_loop(

@@ -13,7 +13,9 @@ _MOST_CHANGE = 5.0  # the factor on a precision in one step
 
 def loose_prior(field: Field) -> Float[np.ndarray, " parameters"]:
     """Precisions that leave every parameter to the data."""
-    return np.repeat([_LOOSEST_WEIGHT, _LOOSEST_UNIT], [field.weights.size, field.units.size])
+    return np.repeat(
+        [_LOOSEST_WEIGHT, _LOOSEST_UNIT], [field.weights.size, field.units.weights.size]
+    )
 
 
 def uneven_dissipation(field: Field) -> Float[np.ndarray, "parameters parameters"]:
@@ -28,7 +30,7 @@ def uneven_dissipation(field: Field) -> Float[np.ndarray, "parameters parameters
         if first >= 0:
             slopes[second, first, column] += 1
             slopes[first, second, column] += 1
-    rows = np.pad(slopes.reshape(dimension, -1), ((0, 0), (0, field.units.size)))
+    rows = np.pad(slopes.reshape(dimension, -1), ((0, 0), (0, field.units.weights.size)))
     return rows.T @ rows
 
 

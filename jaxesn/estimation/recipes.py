@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -21,7 +22,7 @@ from ..readouts import Linear
 from .descent import Fit, Innovations, descend, innovations_of, with_starts
 from .record import is_clean
 from .rungs import box_round, side_by_side
-from .segments import Segments, View
+from .segments import DRAFT_ANGLE, Segments, View
 from .state_space import StateSpace
 from .tracker import Tracker
 
@@ -194,7 +195,7 @@ def _bootstrap(view: View, random: np.random.Generator) -> Float[np.ndarray, " l
 
 
 def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
-    """Fields from the posterior, by the weighted likelihood bootstrap (Newton and Raftery, 1994).
+    """Equations from the posterior, by the weighted likelihood bootstrap (Newton and Raftery, 1994).
 
     A Gaussian round the peak will not do: hidden coordinates can be mixed at no cost, so the
     posterior is a thin curved sheet. These draws also stay right under coloured noise.
@@ -205,7 +206,10 @@ def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
         return descend(fit, view, _DRAW_ROUNDS, damping=1e-8, **options)
 
     fits = side_by_side(draw, [_bootstrap(view, random) for _ in range(_DRAWS)])
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *(own.field for own in fits))
+    # Only their scatter is of use, so they need not take the tiny steps of a fit to clean data.
+    substeps = min(view.substeps, math.ceil(fit.angle / DRAFT_ANGLE))
+    equations = [own.tracker(1 / substeps, substeps).equations for own in fits]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *equations)
 
 
 def _in_precision(tree: Any, dtype: np.dtype) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from .._backend.threads import in_threads
+from .._backend.tracing import staged
 from . import guesses
 from .descent import ROUGH_NOISE, Filterer, Fit, descend, innovations_of
-from .fields import factors
+from .fields import Units, factors, monomials
 from .guesses import Motion
 from .priors import loose_prior
 from .record import Record
@@ -22,12 +23,12 @@ CHAOS = 3
 _LEAKS = (6, 2, 12, 1)  # in a period, of the ESNs whose states suggest hidden coordinates
 _ECHOES = 7  # components of each
 _SEARCH_PRIOR = 3.0  # the precision that keeps a wrong start's field tame
-_POLISHED = 2  # of the starts
+_POLISHED, _EVENED = 2, 4  # of the starts
 _DRAFTED, _DRAFT_NOISES = 8, (1e-4, 1e-6, 1e-8)  # starts, and the variances assumed in turn
 _FEW_PARAMETERS = 50
 _EVENING = ((1e3, 0.1), (1e5, 0.01))  # stages of that prior, and of process over sensor noise
 _EVEN = 1e10
-_REDUCTIONS = 4
+_RECASTS = 8
 _BOX_ROOM, _HIDDEN_ROOM = 0.6, 1.0  # of a coordinate's range, at either end; wider than the limits
 
 _EXACT_LOSS = 0.005  # of the deviance for each value, on dropping the process noise
@@ -77,22 +78,29 @@ def quadratic(record: Record, dimension: int, starts: int, random: np.random.Gen
         for leak, seed in zip(_LEAKS, seeds, strict=False)
     ]
     paths = [record.sketch.rows_of(np.hstack([smooth, own])) for own in echoes]
-    jobs = [(paths[k % len(paths)], record.sketch, seed) for k, seed in enumerate(seeds)]
+    jobs = [
+        (paths[k % len(paths)], record.sketch, seed, guesses.ROUGH_RIDGE)
+        for k, seed in enumerate(seeds)
+    ]
     return _best_of(record, dimension, jobs)
 
 
-def reduced(record: Record, fit: Fit, dimension: int, random: np.random.Generator) -> Fit:
-    """A quadratic field in fewer coordinates, which start as mixtures of those of a fit."""
+def recast(record: Record, fit: Fit, dimension: int, random: np.random.Generator) -> Fit:
+    """A quadratic field in other hidden coordinates, which start as functions of those of a fit.
+
+    A fit with spare coordinates holds the right ones as mixtures. One without is often right but
+    for a bend, so its products are mixed too.
+    """
     if fit.states is None:
         return fit
-    channels, filled = record.channels, record.whole.filled
-    states, points = fit.states.copy(), fit.states[filled]
-    seen, hidden = points[:, :channels], points[:, channels:]
-    if dimension == channels:
-        return _polished(record, _started(record, states[..., :channels], record.whole))
-    states[filled, channels:] = guesses.leading_components(hidden, seen, hidden.shape[1])
-    seeds = random.integers(2**31, size=_REDUCTIONS).tolist()
-    return _best_of(record, dimension, [(states, record.whole, seed) for seed in seeds])
+    channels, view = record.channels, record.whole
+    points = fit.states[view.filled]
+    terms = points if dimension < points.shape[1] else monomials(staged(points.T), 2).T[:, 1:]
+    hidden = guesses.leading_components(terms[:, channels:], points[:, :channels], terms.shape[1])
+    states = np.zeros((*view.filled.shape, terms.shape[1]))
+    states[view.filled] = np.hstack([points[:, :channels], hidden])
+    seeds = random.integers(2**31, size=_RECASTS).tolist()
+    return _best_of(record, dimension, [(states, view, seed, guesses.FINE_RIDGE) for seed in seeds])
 
 
 def enriched(record: Record, fit: Fit, features: Features, seed: int) -> Fit:
@@ -102,26 +110,26 @@ def enriched(record: Record, fit: Fit, features: Features, seed: int) -> Fit:
     view, random = record.whole, np.random.default_rng(seed)
     inputs = len(factors(fit.field.dimension, features.seen))
 
-    def units(states: States, kept: np.ndarray) -> np.ndarray:
+    def units(states: States, kept: Units) -> Units:
         motion = Motion.along(states, view, record.angle)
         return guesses.chosen_units(motion, features.degree, features.units, inputs, random, kept)
 
-    none = np.zeros((0, inputs))
+    none = Units.none(inputs)
     if fit.field.dimension > record.channels:
         # A regression on hidden coordinates says nothing of what lies off their attractor.
         field = fit.field.extended(features.degree, units(fit.states, none))
         fit = fit.changed(field=field, prior=loose_prior(field), evenness=0.0, noise=record.noise)
         return _polished(record, descend(fit, view, 25, damping=1e-3))
 
-    # The first units are chosen on a noisy path, and the next on those that they have cleaned.
+    # The first units are chosen on a noisy path, and the next on the one that they have cleaned.
     states, kept = view.rows_of(record.smooth), none
-    for ridge in (1e-5, 1e-6, 1e-7):
+    for ridge in (1e-5, 1e-6):
         fit = _started(record, states, view, features.degree, units(states, kept), ridge)
         fit = fit.changed(process=np.maximum(fit.process, record.noise.min()))
         fit = descend(fit, view, 12, damping=1e-3)
         if fit.states is None:
             return fit
-        states, kept = fit.states, np.asarray(fit.field.units)
+        states, kept = fit.states, fit.field.units
     return _polished(record, fit)
 
 
@@ -138,25 +146,29 @@ def deterministic(record: Record, fit: Fit) -> Fit:
     return descend(fit.without_process_noise(), record.whole, 8, hold_process=True)
 
 
-def _best_of(record: Record, dimension: int, jobs: list[tuple[States, View, int]]) -> Fit:
+def _best_of(record: Record, dimension: int, jobs: list[tuple[States, View, int, float]]) -> Fit:
     found = side_by_side(lambda job: _searched(record, dimension, *job), jobs)
     found.sort(key=lambda fit: fit.cost)
     polish = functools.partial(_polished, record)
     if dimension > CHAOS:
         return most_probable(side_by_side(polish, found[:_POLISHED]))
-    count = _DRAFTED if record.is_clean else 2 * _POLISHED
-    fits = side_by_side(functools.partial(_evened, record), found[:count]) + found[: 2 * _POLISHED]
     if record.is_clean:
-        fits = side_by_side(functools.partial(_drafted, record), fits)
+        fits = side_by_side(functools.partial(_drafted, record), found[:_DRAFTED])
         fits = sorted(fits, key=lambda fit: fit.deviance)[:_POLISHED]
+    else:
+        fits = side_by_side(functools.partial(_evened, record), found[:_EVENED]) + found[:_POLISHED]
     return most_probable(side_by_side(polish, fits))
 
 
-def _searched(record: Record, dimension: int, states: States, view: View, seed: int) -> Fit:
+def _searched(
+    record: Record, dimension: int, states: States, view: View, seed: int, ridge: float
+) -> Fit:
     """A rough fit, in mixtures of these coordinates."""
     motion, hidden = Motion.along(states, view, record.angle), dimension - record.channels
-    mixture = guesses.closing_mixture(motion, record.channels, hidden, np.random.default_rng(seed))
-    fit = _started(record, states @ mixture, view, ridge=guesses.ROUGH_RIDGE)
+    mixture = guesses.closing_mixture(
+        motion, record.channels, hidden, np.random.default_rng(seed), ridge
+    )
+    fit = _started(record, states @ mixture, view, ridge=ridge)
     prior, noise = np.full_like(fit.prior, _SEARCH_PRIOR), np.maximum(fit.noise, ROUGH_NOISE)
     fit = fit.changed(prior=prior, noise=noise)
     return descend(fit, record.sketch, 80, tolerance=2, damping=1e-3, hold_noise=True)
@@ -167,8 +179,8 @@ def _started(
     states: States,
     view: View,
     degree: int = 2,
-    units: Any = None,
-    ridge: float = 1e-7,
+    units: Units | None = None,
+    ridge: float = guesses.FINE_RIDGE,
 ) -> Fit:
     """The fit that takes these states for true."""
     motion = Motion.along(states, view, record.angle)
@@ -206,7 +218,7 @@ def _sharpened(record: Record, fit: Fit) -> Fit:
     noise = _DRAFT_NOISES[-1]
     for _ in range(_SHARPENINGS):
         fit = fit.changed(noise=np.full_like(fit.noise, noise))
-        fit = descend(fit, record.whole, 20, tolerance=0.3, damping=1e-7, hold_noise=True)
+        fit = descend(fit, record.whole, 40, tolerance=0.1, damping=1e-10, hold_noise=True)
         if fit.states is None or innovations_of(fit, record.whole).size.max() ** 2 > noise / 3:
             break
         noise /= _SHARPENING
@@ -219,9 +231,7 @@ def _evened(record: Record, fit: Fit) -> Fit:
     Through much noise, fields with quite different contraction explain one channel equally well.
     """
     view, noise = record.whole, fit.noise
-    if record.is_clean:
-        view, noise = record.draft, np.full_like(noise, _DRAFT_NOISES[0])
-    fit = fit.changed(prior=loose_prior(fit.field), noise=noise)
+    fit = fit.changed(prior=loose_prior(fit.field))
     for evenness, share in _EVENING:
         fit = fit.changed(evenness=evenness, process=np.full_like(fit.process, share * noise.min()))
         fit = descend(fit, view, 25, tolerance=0.2, hold_process=True, hold_noise=True)

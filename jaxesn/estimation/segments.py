@@ -16,7 +16,7 @@ CHUNK = 16  # rows, whose share of the Gauss–Newton matrix is one matrix produ
 _LEAST_ROWS = 1024  # to which a view is padded, so that most share a compiled program
 _SKETCHED = 144  # samples of each stretch: about six periods
 _WIDEST_ANGLE = 0.29  # radians of a Runge–Kutta step, which is then good to about 1e-4
-_DRAFT_ANGLE = 0.12
+DRAFT_ANGLE = 0.12
 _CLEAN_ANGLE = 0.0125  # good to about 1e-10
 
 
@@ -94,8 +94,8 @@ class Segments:
 
     def draft(self, angle: float) -> "View":
         """Between the two: a few samples, in steps that are good to about 1e-6."""
-        stride = max(int(_DRAFT_ANGLE / angle), 1)
-        return self._every(stride, math.ceil(angle / _DRAFT_ANGLE), _SKETCHED)
+        stride = max(int(DRAFT_ANGLE / angle), 1)
+        return self._every(stride, math.ceil(angle / DRAFT_ANGLE), _SKETCHED)
 
     def lead_in(self, angle: float) -> "View":
         """The samples before each stretch, and its own first."""

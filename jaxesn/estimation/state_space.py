@@ -18,7 +18,7 @@ from ..models import Forecaster
 from ..models.forecaster import Posterior, given_or
 from ..models.model import State
 from ..reservoirs import Reservoir
-from .fields import Equations, Field
+from .fields import Equations
 from .recursions import Belief
 from .rungs import CHAOS
 from .tracker import Tracker
@@ -58,7 +58,7 @@ class StateSpace(Forecaster):
     Attributes:
         prior: The precision of each of the field's parameters.
         evenness: The precision with which the prior holds the field's divergence to be constant.
-        draws: A stack of fields from the posterior; None for a member of an ensemble.
+        draws: A stack of equations from the posterior; None for a member of an ensemble.
         correlations: The largest autocorrelation of each channel's innovations in training.
         absorbed: The share of the noise's variance that the parameters took for signal.
         exact: Whether the equations are taken to need no process noise.
@@ -67,7 +67,7 @@ class StateSpace(Forecaster):
     reservoir: Tracker
     prior: Float[Array, " parameters"] = eqx.field(kw_only=True)
     evenness: Float[Array, ""] = eqx.field(kw_only=True)
-    draws: Field | None = eqx.field(kw_only=True)
+    draws: Equations | None = eqx.field(kw_only=True)
     correlations: Float[Array, " channels"] = eqx.field(kw_only=True)
     absorbed: Float[Array, ""] = eqx.field(kw_only=True)
     exact: Bool[Array, ""] = eqx.field(kw_only=True)
@@ -106,7 +106,7 @@ class StateSpace(Forecaster):
         if self.draws is None:
             return None
         dynamics = self.dynamics
-        draws = jax.vmap(lambda field: dataclasses.replace(dynamics, field=field))(self.draws)
+        draws = jax.vmap(lambda draw: dataclasses.replace(draw, dt=self.dt))(self.draws)
         per_time = dynamics.angle * dynamics.substeps / self.dt
         return Posterior(
             draws=draws,

@@ -11,7 +11,7 @@ from .._backend.tracing import is_key
 from ..checks import require_finite, require_shape
 from ..data import Scaling
 from ..errors import DataError, ModelFileError
-from ..estimation import Equations, Field, StateSpace, Tracker
+from ..estimation import Equations, Field, StateSpace, Tracker, Units
 from ..models import Corridor, Ensemble, Filter, Fitting, Forecaster, LastValue
 from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
@@ -25,7 +25,7 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
     for kinds in (
         (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Corridor, Linear, Tiled),
         (ESN, NVAR, Deep, Local, Augmented, Differenced, ArithmeticCoder),
-        (StateSpace, Tracker, Equations, Field),
+        (StateSpace, Tracker, Equations, Field, Units),
         (Dense, Diagonals, SparseRows),
     )
     for kind in kinds

@@ -77,7 +77,7 @@ class StateSpaces(Family):
             settings = {
                 "dimension": fit.field.dimension,
                 "degree": fit.field.degree,
-                "units": len(fit.field.units),
+                "units": fit.field.units.count,
                 "exact": exact,
             }
             recipe = StateSpaceRecipe.of(fit, record.whole.substeps, scaling, exact)
@@ -120,7 +120,7 @@ class StateSpaces(Family):
             return []
         if is_exact(record, best):
             return [(best, True)]
-        if record.is_clean:
+        if record.is_clean or _leaves_only_noise(record, best, False):
             return [(best, False)]
         starts = [best] if best is fits[0] else [fits[0], best]
         twin = most_probable(side_by_side(lambda fit: deterministic(record, fit), starts))
