@@ -44,8 +44,8 @@ class Equilibrium:
     observed: Float[np.ndarray, "... channels"]
     residual: float
     distance: float
-    rates: Complex[np.ndarray, "... dim"] = dataclasses.field(repr=False)
-    multipliers: Complex[np.ndarray, "... dim"] = dataclasses.field(repr=False)
+    rates: Complex[np.ndarray, "... coordinates"] = dataclasses.field(repr=False)
+    multipliers: Complex[np.ndarray, "... coordinates"] = dataclasses.field(repr=False)
     state: Float[np.ndarray, "... dim"] = dataclasses.field(repr=False)
     path: Float[np.ndarray, "... iterations dim"] = dataclasses.field(repr=False)
 

@@ -15,6 +15,8 @@ from .exponents import Spectrum, along_orbit, exponents_wanted
 
 _STUDENT = 2.3  # the 97.5% point of Student's t for about ten draws
 _IF_HIDDEN = 2.0  # draws stay near one peak, and hidden coordinates give the posterior several
+_NEAR_ZERO = 0.05  # of the largest exponent
+_OF_CONTRACTION = 0.1
 _PER_MISFIT = 4.0  # the shift of an exponent for each unit of error in the rates of change
 
 
@@ -27,8 +29,8 @@ def of_model(
 ) -> Spectrum:
     """`lyapunov` for a model that takes no input.
 
-    With a posterior, three things widen the intervals. Each draw has exponents of its own, from a
-    run as long. The draws share the model's misfit, so that is added. And each spare coordinate has
+    With a posterior, the intervals come from the exponents of its draws, each from a run as
+    long. The draws share the model's misfit, so that is added. And each spare coordinate has
     an exponent that the system has not, so a negative one may belong further down.
     """
     dynamics, posterior, point = model.dynamics, model.posterior, model.point_of(model.as_point(x0))
@@ -64,10 +66,10 @@ def _with_intervals(own: Spectrum, others: Array, posterior: Posterior, k: int) 
 
 def sizes(spectrum: Any) -> Float[np.ndarray, " k"]:
     """What each exponent's error is measured against: its own size, or for one that may be zero,
-    that of the largest."""
-    own = np.abs(spectrum.exponents)
-    resolved = 100 / float(spectrum.times[-1])  # a run shows zero only to about one over its length
-    largest = own[0] if own[0] > spectrum.errors[0] else own.max()
-    return np.maximum(
-        np.where(own < np.fmax(2 * spectrum.errors, 0.05 * largest), largest, own), resolved
-    )
+    that of the largest. If that may be zero too, as on a limit cycle, the contraction stands in."""
+    own, errors = np.abs(spectrum.exponents), np.asarray(spectrum.errors)
+    may_be_zero = own < np.fmax(2 * errors, _NEAR_ZERO * own[0])
+    largest = own[0]
+    if may_be_zero[0]:
+        largest = _OF_CONTRACTION * own[~may_be_zero].min(initial=own.max())
+    return np.where(may_be_zero, largest, own)

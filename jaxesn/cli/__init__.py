@@ -54,12 +54,18 @@ def demo(
     ),
     trials: Trials = None,
     seed: Seed = 0,
+    noise: Annotated[
+        float,
+        Option(
+            min=0, max=1, metavar="SHARE", help="Measurement noise, as a share of the spread of x."
+        ),
+    ] = 0.0,
 ) -> None:
     """Learn the Lorenz system from its x coordinate alone, then forecast, draw and verify it."""
     _start_jax()
     from .demo import run
 
-    run(out, trials, seed)
+    run(out, trials, seed, noise)
 
 
 @app.command()
@@ -140,6 +146,30 @@ def forecast(
 
     layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
     commands.forecast(model, steps, recent, known, layout, out, interval)
+
+
+@app.command()
+def denoise(
+    model: Model,
+    data: Data,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write here, not to standard output.")
+    ] = None,
+    sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Clean DATA with a saved model and fill its gaps, as CSV with error bars."""
+    _start_jax()
+    from . import commands
+
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    commands.denoise(model, data, layout, out)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `jaxesn fit`, `forecast` and `report` do."""
+"""What `jaxesn fit`, `forecast`, `denoise` and `report` do."""
 
 import contextlib
 import dataclasses
@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import models
+from .. import estimation, models
 from ..atomic import replacing, require_writable
 from ..checks import as_setting
 from ..errors import BadSampleWarning, DataError
@@ -164,6 +164,24 @@ def _coming_inputs(plans: Table | Tables, data: str, origin: Origin, steps: int)
         step, place = np.argwhere(np.isnan(coming))[0]
         raise DataError(f"{data} has no value of {table.names[place]} for step {step + 1}.")
     return coming[:steps]
+
+
+def denoise(path: Path, data: str, layout: Layout, out: Path | None) -> None:
+    if out is not None:
+        check_output(out, path, data)
+    saved = Saved.open(path)
+    model, found = saved.leader, saved.read(data, layout)
+    print(found, file=sys.stderr)
+    coordinates = model.dynamics.dimension if isinstance(model, estimation.StateSpace) else 0
+    hidden, names = range(model.channels, coordinates), saved.names or list(found.names)
+    errors = [f"{name}_error" for name in names]
+    names = [*names, *errors, *(f"hidden_{k + 1}" for k in range(len(hidden)))]
+    cleaned = estimation.denoise(model, [table.values for table in found.series])
+    with _text_file(out) as file:
+        for index, (table, clean) in enumerate(zip(found.series, cleaned, strict=True)):
+            values = np.hstack([clean.values, clean.errors, np.asarray(clean.states)[:, hidden]])
+            own = table.timeline, table.group
+            write_table(file, values, names, *own, header=index == 0, first=1 - len(values))
 
 
 def report(path: Path, data: str, layout: Layout, out: Path) -> None:

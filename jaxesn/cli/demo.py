@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from .. import plot, report, systems
 from ..atomic import replacing
+from ..estimation import denoise
 from ..evaluation.metrics import valid_time
 from ..io import Table, Timeline
 from ..maps import orbit
@@ -21,13 +22,14 @@ _DT, _EXPONENT = 0.01, 0.9056
 _TRAINING, _SEEN, _AHEAD, _STARTS = 10_000, 500, 2_500, 21
 
 
-def run(out: Path, trials: int | None, seed: int) -> None:
+def run(out: Path, trials: int | None, seed: int, noise: float) -> None:
     check_output(out / "model.npz")
-    print(f"Lorenz system: learning from {_TRAINING:,} samples of x alone.", flush=True)
+    through = f", through {100 * noise:g}% noise" if noise else ""
+    print(f"Lorenz system: learning from {_TRAINING:,} samples of x alone{through}.", flush=True)
     length = _TRAINING + _STARTS * _SEEN + _AHEAD
-    x = np.asarray(orbit(systems.lorenz(_DT), np.array([1.0, 1.0, 20.0]), length, discard=1000)[0])[
-        :, :1
-    ]
+    points = orbit(systems.lorenz(_DT), np.array([1.0, 1.0, 20.0]), length, discard=1000)[0]
+    clean = np.asarray(points)[:, :1]
+    x = clean + noise * clean.std() * np.random.default_rng(seed).normal(size=clean.shape)
     table = Table(x[:_TRAINING], ("x",), Timeline.counting(_TRAINING, _DT), None)
     found = autofit(table, dt=_DT, key=jax.random.key(seed), trials=trials)
     model = found.model
@@ -35,12 +37,18 @@ def run(out: Path, trials: int | None, seed: int) -> None:
 
     starts = _TRAINING + _SEEN * np.arange(1, _STARTS + 1)
     states = synchronize(model, [x[start - _SEEN : start] for start in starts])
-    truth = np.stack([x[start : start + _AHEAD] for start in starts])
+    truth = np.stack([clean[start : start + _AHEAD] for start in starts])
     values = np.asarray(forecast(model, states, _AHEAD)[0])
     times = np.asarray(valid_time(values, truth, scale=model.spread, dt=_DT))
     typical = np.argsort(times)[_STARTS // 2]
     lyapunov_times = times[typical] * _EXPONENT
     print(f"Valid time: {lyapunov_times:.1f} Lyapunov times (median of {_STARTS} unseen starts)")
+
+    if noise:
+        left = (
+            np.std(denoise(model, x[:_TRAINING]).values - clean[:_TRAINING]) / clean.std() / noise
+        )
+        print(f"Denoising leaves {100 * left:.0f}% of the noise.")
 
     save_for_table(out / "model.npz", model, found.state, table)
     print("Verifying the model against the equations.", flush=True)
@@ -53,7 +61,7 @@ def run(out: Path, trials: int | None, seed: int) -> None:
         ylabel="x", title=f"The median forecast: valid for {lyapunov_times:.1f} Lyapunov times"
     )
     plot.attractor(evidence.run[:_TRAINING], lag=10, name="x", ax=axes["B"])
-    axes["B"].set_title("The network, running on its own")
+    axes["B"].set_title("The model, running on its own")
     report.draw_exponents(evidence, axes["C"])
     report.draw_eigenvalues(evidence, axes["D"])
     with replacing(out / "forecast.png") as file:

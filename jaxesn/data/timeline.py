@@ -23,6 +23,7 @@ _HOUR = np.timedelta64(1, "h")
 _SAME_STEP = 0.01  # the share by which two steps may differ
 _JITTER = 0.4  # of a step, by which the span of some times may be off
 _WEEK = 7
+_DIGITS = 14
 # Between them, these change their clocks at most of the hours at which any zone does.
 _ZONES = (
     *("America/New_York", "Europe/London", "Europe/Berlin", "Europe/Helsinki"),
@@ -65,11 +66,14 @@ class Timeline:
             raise DataError(f"Only one of {self.last} and {earlier.last} has a time zone.")
         return (end - start).total_seconds() / _DAY / self.step
 
-    def following(self, count: int) -> list[str]:
-        """The next `count` times, as text."""
-        ahead = np.arange(1, count + 1)
+    def following(self, count: int, first: int = 1) -> list[str]:
+        """`count` times as text, from the `first` after the last. Zero is the last itself."""
+        ahead = np.arange(first, first + count)
         if self.unit == "number":
-            return [f"{time:.15g}" for time in self.last + self.step * ahead]
+            times = self.last + self.step * ahead
+            if first < 1 and self.last:  # counting back leaves the last time's rounding error
+                times = times.round(_DIGITS - math.ceil(math.log10(abs(self.last)))) + 0.0
+            return [f"{time:.15g}" for time in times]
         # Importing pandas would take longer than most forecasts.
         clock, zone = re.findall(r"(.*?)((?:[+-]\d\d:\d\d)?)$", self.last)[0]
         # Nanoseconds reach only three centuries from 1970, so only fast data are counted in them.

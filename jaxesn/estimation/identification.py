@@ -39,7 +39,7 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     def with_features(*jobs: tuple[Fit, Features]) -> list[Fit]:
         seeds = random.integers(2**31, size=len(jobs)).tolist()
         return side_by_side(
-            lambda k: rungs.enriched(record, *jobs[k], seed=seeds[k]), range(len(jobs))
+            lambda k: rungs.enriched(record, jobs[k][0], jobs[k][1], seeds[k]), range(len(jobs))
         )
 
     few, many = (_FEW, _MANY) if least == CHAOS else (_FEW_IF_WIDE, _MANY_IF_WIDE)

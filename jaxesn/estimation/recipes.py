@@ -20,6 +20,7 @@ from ..models import Recipe
 from ..models.model import Fitting
 from ..readouts import Linear
 from .descent import Fit, Innovations, descend, innovations_of, with_starts
+from .fields import Equations
 from .record import is_clean
 from .rungs import box_round, side_by_side
 from .segments import DRAFT_ANGLE, Segments, View
@@ -74,6 +75,7 @@ class StateSpaceRecipe(Recipe):
     Attributes:
         tracker, scaling, prior, evenness, exact: Those of the model to start from.
         key: If given, the result is a draw from the posterior rather than its peak.
+        draws: The `draws` that such a model is to have.
     """
 
     traceable: ClassVar[bool] = False
@@ -85,6 +87,7 @@ class StateSpaceRecipe(Recipe):
     exact: bool
     guard: Guard
     key: PRNGKeyArray | None = None
+    draws: Equations | None = None
 
     @classmethod
     def of(cls, fit: Fit, substeps: int, scaling: Scaling, exact: bool) -> "StateSpaceRecipe":
@@ -107,7 +110,7 @@ class StateSpaceRecipe(Recipe):
         return [self, *(dataclasses.replace(self, key=key) for key in keys[1:])]
 
     def fit(self, block: Block, earlier: Any = None) -> tuple[StateSpace, Float[Array, " dim"]]:
-        model = self._model(block, with_draws=self.key is None)
+        model = self._model(block, with_draws=True)
         return _stacked([model]), model.reservoir.initial_state()
 
     def fit_folds(self, block: Block, masks: Bool[Array, "folds time"]) -> StateSpace:
@@ -130,7 +133,9 @@ class StateSpaceRecipe(Recipe):
             if fit.states is None:
                 raise NumericalError("The filter of the state-space model lost these data.")
             fit = fit.changed(box=box_round(fit.states[view.filled], segments.values))
-            draws = _draws(fit, view, random) if with_draws else None
+            draws = self.draws if with_draws else None
+            if with_draws and self.key is None:
+                draws = _draws(fit, view, random)
             innovations = innovations_of(fit, view)
         return _in_precision(
             self._assembled(block, fit, view, innovations, draws), block.inputs.dtype
@@ -195,7 +200,7 @@ def _bootstrap(view: View, random: np.random.Generator) -> Float[np.ndarray, " l
 
 
 def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
-    """Equations from the posterior, by the weighted likelihood bootstrap (Newton and Raftery, 1994).
+    """Equations from the posterior: each is fitted with random weights on the stretches.
 
     A Gaussian round the peak will not do: hidden coordinates can be mixed at no cost, so the
     posterior is a thin curved sheet. These draws also stay right under coloured noise.

@@ -54,7 +54,7 @@ class Hindsight(NamedTuple):
 
 
 def product(
-    left: Float[Array, "rows inner *lanes"], right: Float[Array, "inner columns *lanes"]
+    left: Float[Array, "rows inner *lanes"], right: Float[Array, "inner columns *#lanes"]
 ) -> Float[Array, "rows columns *lanes"]:
     """The matrix product in each lane."""
     if left.ndim == 2 and len(right) > FEW:

@@ -95,7 +95,7 @@ def recast(record: Record, fit: Fit, dimension: int, random: np.random.Generator
         return fit
     channels, view = record.channels, record.whole
     points = fit.states[view.filled]
-    terms = points if dimension < points.shape[1] else monomials(staged(points.T), 2).T[:, 1:]
+    terms: Any = points if dimension < points.shape[1] else monomials(staged(points.T), 2).T[:, 1:]
     hidden = guesses.leading_components(terms[:, channels:], points[:, :channels], terms.shape[1])
     states = np.zeros((*view.filled.shape, terms.shape[1]))
     states[view.filled] = np.hstack([points[:, :channels], hidden])

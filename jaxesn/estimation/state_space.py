@@ -58,7 +58,7 @@ class StateSpace(Forecaster):
     Attributes:
         prior: The precision of each of the field's parameters.
         evenness: The precision with which the prior holds the field's divergence to be constant.
-        draws: A stack of equations from the posterior; None for a member of an ensemble.
+        draws: A stack of equations from the posterior; None while a search judges the model.
         correlations: The largest autocorrelation of each channel's innovations in training.
         absorbed: The share of the noise's variance that the parameters took for signal.
         exact: Whether the equations are taken to need no process noise.
@@ -159,4 +159,5 @@ class StateSpace(Forecaster):
             evenness=float(self.evenness),
             exact=bool(self.exact),
             guard=Guard(),
+            draws=self.draws,
         )

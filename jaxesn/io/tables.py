@@ -104,6 +104,7 @@ def write_table(
     before: Timeline,
     group: Sequence[str] | None = None,
     header: bool = True,
+    first: int = 1,
 ) -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
@@ -113,6 +114,7 @@ def write_table(
         before: The times that these follow.
         group: The name of a first column and the label to fill it with, as in `Table.group`.
         header: Whether to begin with the names.
+        first: The steps from the last of those times to the first row.
     """
 
     def text(cells: Sequence[str]) -> list[str]:
@@ -121,5 +123,5 @@ def write_table(
     writer, group = csv.writer(file, lineterminator="\n"), text(group or ())
     if header:
         writer.writerow([*group[:1], *text([before.name, *names])])
-    rows = zip(before.following(len(values)), values.tolist(), strict=True)
+    rows = zip(before.following(len(values), first), values.tolist(), strict=True)
     writer.writerows((*group[1:], time, *row) for time, row in rows)

@@ -49,7 +49,7 @@ class Found(_Found):
             have known inputs.
         interrupted: Whether Ctrl-C ended the search early.
         note: What the winning family has to say, if anything.
-        verdicts: How far the state-space family got.
+        verdicts: How far the state-space family got, in words.
         screening: The missing-value codes and wild samples that were made gaps.
     """
 

@@ -52,14 +52,15 @@ class Shapes:
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
-    """What the true system adds."""
+    """What the true system adds. The theorems on `embedding` and `conjugacy` are about a driven
+    network, so a model whose dynamics are not its own closed loop has neither."""
 
     spectrum: Spectrum
     inverse_norm: float
     equilibria: list[analysis.Equilibrium]
     homology: Homology
-    embedding: embedding.Embedding
-    conjugacy: approximation.Conjugacy
+    embedding: embedding.Embedding | None
+    conjugacy: approximation.Conjugacy | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -263,7 +264,10 @@ def _reference(
 ) -> Reference:
     washout = int(model.fitting.washout)
     path = family.track(system, observe, model.channels, start, max(len(series), 1000) + washout)
-    path, image = family.after(washout, (path, family.push(analysis.Listener(model), path)))
+    image = None
+    if isinstance(model.dynamics, Forecaster):
+        image = family.push(analysis.Listener(model), path)
+    path, image = family.after(washout, (path, image))
     points = np.asarray(path.points)
     true = analysis.equilibria(system, points)
     projection = analysis.principal_components(points, min(3, len(start)))
@@ -272,6 +276,6 @@ def _reference(
         inverse_norm=float(np.linalg.matrix_norm(path.inverse_slopes, ord=2).max()),
         equilibria=true,
         homology=_homology(_whitened(points, projection)),
-        embedding=immersion.judge(image),
-        conjugacy=approximation.compare(model, path, image),
+        embedding=None if image is None else immersion.judge(image),
+        conjugacy=None if image is None else approximation.compare(model, path, image),
     )

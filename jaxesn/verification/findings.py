@@ -263,6 +263,8 @@ def _homology(evidence: Evidence) -> Iterator[Finding]:
 
 def _theorems(evidence: Evidence, reference: Reference) -> Iterator[Finding]:
     found, conjugacy = reference.embedding, reference.conjugacy
+    if found is None or conjugacy is None:
+        return
     faults = ["Df loses rank."] * (not found.immersive) + ["Distinct points meet."] * (
         not found.injective
     )

@@ -25,6 +25,7 @@ _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on
 _NEAR_NOISE = 1.05
 _FEWEST_SAMPLES = 200  # of each channel, after the washouts
 _SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
+_MOSTLY_NOISE = 0.5  # of the variance
 _FEWEST_PERIODS = 5
 _UNPREDICTABLE = -0.3  # the score of a network that is lost for most of its horizon
 _HOPELESS = 0.2  # process noise in a radian, as a share of the spread, once a second rung is done
@@ -141,7 +142,7 @@ class StateSpaces(Family):
 
 def _unsuited(record: Record, rival: float) -> str:
     """Why no such model can win on these data, if none can."""
-    if record.period < _SHORTEST_PERIOD:
+    if record.period < _SHORTEST_PERIOD or record.noise.min() > _MOSTLY_NOISE:
         return "the samples are too far apart, or too rough, to show a flow"
     if record.segments.lengths.sum() < _FEWEST_PERIODS * record.period:
         return "the series spans too few periods"
