@@ -13,7 +13,7 @@ from . import rungs
 from .descent import Fit
 from .guesses import repeats
 from .record import Record
-from .rungs import CHAOS, Features, is_exact, most_probable, side_by_side
+from .rungs import CHAOS, Features, is_exact, is_near, most_probable, side_by_side
 
 MOST_CHANNELS = 6
 """The cost of a step grows with the fifth power of the coordinates."""
@@ -32,7 +32,7 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     channels = record.channels
     least = max(channels, CHAOS)
     best = rungs.quadratic(record, least, _STARTS, random)
-    if least > channels and not is_exact(record, best):
+    if least > channels and is_near(record, best) and not is_exact(record, best):
         best = most_probable([best, rungs.recast(record, best, least, random)])
     yield (simplest := best)
 
@@ -46,6 +46,9 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     if channels < CHAOS and repeats(record.smooth):
         planar = rungs.quadratic(record, CHAOS - 1, _STARTS, random)
         yield (best := most_probable([best, planar, *with_features((planar, few))]))
+    if record.is_clean and least > channels:  # its few samples would not pin a wider model down
+        yield most_probable([best, *with_features((best, few))])
+        return
     if is_exact(record, best):
         return
     if channels == least:
@@ -54,12 +57,10 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
             best = most_probable([best, *with_features(*[(simplest, many)] * _TRIES)])
         yield best
         return
-    if record.is_clean:  # its few samples would not pin a wider model down
-        yield most_probable([best, *with_features((best, few))])
-        return
 
     wide = rungs.quadratic(record, least + _SPARE, _WIDE_STARTS, random)
-    simplest = most_probable([simplest, rungs.recast(record, wide, least, random)])
+    if is_near(record, wide):
+        simplest = most_probable([simplest, rungs.recast(record, wide, least, random)])
     yield (best := most_probable([best, simplest, wide]))
     if is_exact(record, best) and best is not wide:
         return

@@ -28,7 +28,8 @@ from .state_space import StateSpace
 from .tracker import Tracker
 
 _DRAWS = 10
-_ROUNDS, _DRAW_ROUNDS = 25, 6
+_ROUNDS, _DRAW_ROUNDS = 25, 5
+_TOLERANCE = 5.0  # of the deviance: a fraction of what the parameters take from the noise
 _MEMORY = 200  # radians, over which the error of fitted parameters builds up in a filter
 
 
@@ -129,7 +130,9 @@ class StateSpaceRecipe(Recipe):
             view = segments.whole(start.angle, is_clean(start.noise))
             weights = None if self.key is None else _bootstrap(view, random)
             fit = with_starts(start, segments.lead_in(start.angle))
-            fit = descend(fit, view, _ROUNDS, hold_process=self.exact, weights=weights)
+            fit = descend(
+                fit, view, _ROUNDS, tolerance=_TOLERANCE, hold_process=self.exact, weights=weights
+            )
             if fit.states is None:
                 raise NumericalError("The filter of the state-space model lost these data.")
             fit = fit.changed(box=box_round(fit.states[view.filled], segments.values))

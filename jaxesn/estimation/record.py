@@ -48,7 +48,7 @@ class Record:
 
     @functools.cached_property
     def whole(self) -> View:
-        return self.segments.whole(self.angle, self.is_clean)
+        return self.segments.whole(self.angle, self.is_clean, brief=True)
 
     @functools.cached_property
     def sketch(self) -> View:

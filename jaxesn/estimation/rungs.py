@@ -31,6 +31,7 @@ _EVEN = 1e10
 _RECASTS = 8
 _BOX_ROOM, _HIDDEN_ROOM = 0.6, 1.0  # of a coordinate's range, at either end; wider than the limits
 
+_NEAR = 1.25  # times the variance of the noise
 _EXACT_LOSS = 0.005  # of the deviance for each value, on dropping the process noise
 _EXACT_MISFIT = 1e-13  # the variance that exact equations leave of clean data
 _SHARPENINGS, _SHARPENING = 8, 100.0  # stages in which such data are trusted more, and the factor
@@ -65,6 +66,14 @@ def is_exact(record: Record, fit: Fit) -> bool:
         return bool(fit.noise.max() < _EXACT_MISFIT)
     loss = Filterer(record.whole).run(fit.without_process_noise()).deviance - fit.deviance
     return loss < _EXACT_LOSS * record.whole.measured
+
+
+def is_near(record: Record, fit: Fit) -> bool:
+    """Whether the fit leaves little more than the noise, so that a better one may be close by."""
+    if not np.isfinite(fit.deviance):
+        return False
+    left = innovations_of(fit, record.whole).size ** 2
+    return bool(np.all(left < _NEAR * np.maximum(record.noise, ROUGH_NOISE)))
 
 
 def quadratic(record: Record, dimension: int, starts: int, random: np.random.Generator) -> Fit:
@@ -150,14 +159,14 @@ def _best_of(record: Record, dimension: int, jobs: list[tuple[States, View, int,
     found = side_by_side(lambda job: _searched(record, dimension, *job), jobs)
     found.sort(key=lambda fit: fit.cost)
     polish = functools.partial(_polished, record)
-    if dimension > CHAOS:
-        return most_probable(side_by_side(polish, found[:_POLISHED]))
-    if record.is_clean:
-        fits = side_by_side(functools.partial(_drafted, record), found[:_DRAFTED])
-        fits = sorted(fits, key=lambda fit: fit.deviance)[:_POLISHED]
-    else:
-        fits = side_by_side(functools.partial(_evened, record), found[:_EVENED]) + found[:_POLISHED]
-    return most_probable(side_by_side(polish, fits))
+    if record.is_clean and dimension <= CHAOS:
+        found = side_by_side(functools.partial(_drafted, record), found[:_DRAFTED])
+        found.sort(key=lambda fit: fit.deviance)
+    best = most_probable(side_by_side(polish, found[:_POLISHED]))
+    if record.is_clean or dimension > CHAOS or not is_near(record, best):
+        return best
+    evened = side_by_side(lambda fit: polish(_evened(record, fit)), found[:_EVENED])
+    return most_probable([best, *evened])
 
 
 def _searched(

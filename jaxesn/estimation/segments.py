@@ -77,15 +77,14 @@ class Segments:
     def channels(self) -> int:
         return self.values.shape[1]
 
-    def whole(self, angle: float, clean: bool) -> "View":
+    def whole(self, angle: float, clean: bool, brief: bool = False) -> "View":
         """Every sample, in steps whose error the noise hides. `angle` is the radians of a sample.
 
-        Data without noise need far shorter steps, and only a few samples of each stretch.
+        Data without noise need far shorter steps, and only a few samples of each stretch. A `brief`
+        view of other data is cut to as many steps, which bounds the cost of a search.
         """
         substeps = math.ceil(angle / (_CLEAN_ANGLE if clean else _WIDEST_ANGLE))
-        return self._every(
-            1, substeps, max(_LEAST_ROWS // substeps, 2 * self.overlap) if clean else None
-        )
+        return self._every(1, substeps, _LEAST_ROWS // substeps if clean or brief else None)
 
     def sketch(self, angle: float) -> "View":
         """A few samples in long steps, on which many starts can be tried."""
@@ -113,7 +112,9 @@ class Segments:
         samples = np.concatenate(rows).swapaxes(1, 2)
         size = padded_length(len(samples), _LEAST_ROWS)
         used = staged(np.int32(CHUNK * math.ceil(len(samples) / CHUNK)))
-        settling = substeps * math.ceil(self.overlap / stride)
+        overlap = math.ceil(self.overlap / stride)
+        is_cut = len(places) * stride < self.lengths.max()
+        settling = substeps * (min(overlap, len(places) // 3) if is_cut else overlap)
         lanes = to_device(Lanes(pad(samples, size, np.nan), staged(np.int32(settling)), used))
         return View(lanes, places, stride, substeps, int(np.isfinite(samples[settling:]).sum()))
 

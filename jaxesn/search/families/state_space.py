@@ -29,6 +29,7 @@ _MOSTLY_NOISE = 0.5  # of the variance
 _FEWEST_PERIODS = 5
 _UNPREDICTABLE = -0.3  # the score of a network that is lost for most of its horizon
 _HOPELESS = 0.2  # process noise in a radian, as a share of the spread, once a second rung is done
+_SWAMPED = 6.0  # process noise over sensor noise, beyond which a network's freedom counts for more
 _PLAUSIBLE_NOISE = 0.3  # the most that may be blamed on a sensor, as a share of the spread
 
 
@@ -112,9 +113,11 @@ class StateSpaces(Family):
             fits.append(fit)
             if competes and len(fits) > 1 and not fit.process.sum() < _HOPELESS**2:
                 return []
+            if competes and len(fits) > 1 and fit.process.sum() > _SWAMPED**2 * fit.noise.max():
+                break
             # On clean data only exact equations forecast better than a network.
             outclassed = competes and record.is_clean and self.problem.aim == "forecast"
-            if outclassed or time_left() < _LEAST_SECONDS:
+            if (outclassed and not is_exact(record, fit)) or time_left() < _LEAST_SECONDS:
                 break
         best = fits[-1]
         if not np.isfinite(best.deviance):
@@ -123,7 +126,8 @@ class StateSpaces(Family):
             return [(best, True)]
         if record.is_clean or _leaves_only_noise(record, best, False):
             return [(best, False)]
-        starts = [best] if best is fits[0] else [fits[0], best]
+        has_hidden = best.field.dimension > record.channels
+        starts = [fits[0]] if best is fits[0] or has_hidden else [fits[0], best]
         twin = most_probable(side_by_side(lambda fit: deterministic(record, fit), starts))
         plausible = np.isfinite(twin.deviance) and _blames_the_sensor(record, twin)
         return [(best, False), (twin, True)] if plausible else [(best, False)]
