@@ -47,7 +47,7 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
         planar = rungs.quadratic(record, CHAOS - 1, _STARTS, random)
         yield (best := most_probable([best, planar, *with_features((planar, few))]))
     if record.is_clean and least > channels:  # its few samples would not pin a wider model down
-        yield most_probable([best, *with_features((best, few))])
+        yield most_probable([best, *with_features((simplest, few))])
         return
     if is_exact(record, best):
         return

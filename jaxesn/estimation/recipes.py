@@ -28,7 +28,8 @@ from .state_space import StateSpace
 from .tracker import Tracker
 
 _DRAWS = 10
-_ROUNDS, _DRAW_ROUNDS = 25, 5
+_ROUNDS = 25
+_DRAW_ROUNDS, _CHEAP_DRAW_ROUNDS, _CHEAP = 6, 20, 100  # the latter for up to so many parameters
 _TOLERANCE = 5.0  # of the deviance: a fraction of what the parameters take from the noise
 _MEMORY = 200  # radians, over which the error of fitted parameters builds up in a filter
 
@@ -209,9 +210,11 @@ def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
     posterior is a thin curved sheet. These draws also stay right under coloured noise.
     """
 
+    rounds = _CHEAP_DRAW_ROUNDS if len(fit.prior) <= _CHEAP else _DRAW_ROUNDS
+
     def draw(weights: np.ndarray) -> Fit:
         options: Any = {"hold_noise": True, "hold_process": True, "weights": weights}
-        return descend(fit, view, _DRAW_ROUNDS, damping=1e-8, **options)
+        return descend(fit, view, rounds, tolerance=0.2, damping=1e-7, **options)
 
     fits = side_by_side(draw, [_bootstrap(view, random) for _ in range(_DRAWS)])
     # Only their scatter is of use, so they need not take the tiny steps of a fit to clean data.

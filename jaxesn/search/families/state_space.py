@@ -10,6 +10,7 @@ import numpy as np
 from ...data import Scaling
 from ...estimation import StateSpaceRecipe
 from ...estimation.descent import Fit, innovations_of
+from ...estimation.guesses import repeats
 from ...estimation.identification import MOST_CHANNELS, climb
 from ...estimation.recipes import on_host_in_float64, scaled_series
 from ...estimation.record import Record
@@ -152,7 +153,11 @@ def _unsuited(record: Record, rival: float) -> str:
         return "the series spans too few periods"
     if math.isfinite(rival) and rival > _UNPREDICTABLE:
         return "too little is predictable"
-    if math.isfinite(rival) and record.is_clean and record.channels >= CHAOS:
+    if (
+        math.isfinite(rival)
+        and record.is_clean
+        and (record.channels >= CHAOS or repeats(record.smooth))
+    ):
         return "there is no noise to take out"
     return ""
 
