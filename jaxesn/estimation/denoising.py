@@ -22,6 +22,7 @@ from .state_space import StateSpace
 from .tweedie import by_tweedie
 
 _START_VARIANCES = (1.0, 0.1, 0.01, 0.001)  # in each pass, round the start that the last one found
+_LOST = 0.01  # the total variance in a gap, beyond which a smoother's linearisation fails
 
 
 class Denoised(NamedTuple):
@@ -90,18 +91,33 @@ def _smooth(model: StateSpace, values: Array, count: Int[Array, ""]) -> tuple[Ar
     rows = rows.at[::substeps].set(model.scaling.encode_gaps(values))
     identity = jnp.eye(tracker.width, dtype=model.dtype)
 
+    in_gap = jnp.repeat(jnp.isnan(values).all(axis=1), substeps)
+    lost = jnp.where(in_gap, _LOST, jnp.inf).astype(model.dtype)
+
     def again(beliefs: Belief, variance: Array) -> tuple[Belief, None]:
+        variance = jnp.where(in_gap[0], 1, variance)  # nothing says where a leading gap began
         start = Belief(tracker.equations.inside(beliefs.mean[0]), variance * identity)
-        return sweep(tracker.corrected, tracker.predicted, start, rows, substeps * count, True)[
-            0
-        ], None
+        steps = tracker.corrected, tracker.predicted
+        return sweep(*steps, start, rows, substeps * count, True, lost)[0], None
 
     nothing = Belief(
         *(jnp.zeros((len(rows), *x.shape), model.dtype) for x in (identity[0], identity))
     )
     beliefs = lax.scan(again, nothing, jnp.array(_START_VARIANCES, model.dtype))[0]
     states, covariances = (part[::substeps] for part in beliefs)
+    states = tracker.equations.inside(states.T).T
     of_the_field = jnp.sqrt(model.absorbed * tracker.noise)[None]
     errors = jnp.hypot(jax.vmap(deviations)(covariances)[:, :channels], of_the_field)
+    # Once lost, a filter knows no more than the data's own spread, however its variance ebbs.
+    is_lost = in_gap[::substeps] & (jnp.trace(covariances, axis1=1, axis2=2) > _LOST)
+    time = jnp.arange(len(values))
+    latest = [lax.cummax(jnp.where(x, time, -1)) for x in (is_lost, ~in_gap[::substeps])]
+    adrift = (latest[0] > latest[1])[:, None]
+    known = ~adrift & (time < count)[:, None]
+    usual = states.sum(axis=0, where=known, keepdims=True) / jnp.maximum(known.sum(), 1)
+    states, errors = (
+        jnp.where(adrift, usual.astype(states.dtype), states),
+        jnp.where(adrift, 1, errors),
+    )
     errors *= model.scaling.scale[None]
     return model.scaling.decode(states[:, :channels]), errors, states

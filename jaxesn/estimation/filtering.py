@@ -64,8 +64,12 @@ def sweep(
     samples: Float[Array, "time channels"],
     count: Int[Array, ""],
     smooth: bool,
+    lost: Float[Array, " time"] | None = None,
 ) -> tuple[Belief, Correction]:
     """Filter the first `count` samples, and perhaps smooth them. The others must be NaN.
+
+    Where the filter's total variance is above `lost`, its linearisation says nothing, so nothing
+    is smoothed back through that sample.
 
     Returns:
         The belief at each sample, and each sample's correction.
@@ -80,15 +84,18 @@ def sweep(
         return after, (current, correction, jacobian)
 
     def backward(later: Hindsight, row: Any) -> tuple[Hindsight, Belief]:
-        current, correction, jacobian = row
+        current, correction, jacobian, limit = row
         here = carried_back(later, jacobian)
+        if limit is not None:
+            is_lost = jnp.trace(current.covariance) > limit
+            here = jax.tree.map(lambda part: jnp.where(is_lost, 0, part), here)
         return retrace(here, correction)[0], smoothed(current, here)
 
     has_next = jnp.arange(len(samples), dtype=jnp.int32) < count - 1
     rows = lax.scan(forward, start, (samples, has_next))[1]
     if not smooth:
         return rows[:2]
-    return lax.scan(backward, no_hindsight(start), rows, reverse=True)[1], rows[1]
+    return lax.scan(backward, no_hindsight(start), (*rows, lost), reverse=True)[1], rows[1]
 
 
 def kalman(

@@ -14,6 +14,7 @@ from .fields import Field, Units, monomials
 from .segments import View
 
 _NOISE_ORDER = 6  # of the differences, in which little of a smooth signal is left
+_FEWEST_DIFFERENCES = 50
 _QUARTILE = 0.6745  # the median size of a standard Gaussian
 _BENT = 0.5  # the root mean square second difference that sets the time scale
 _REPEATING = 0.97  # the autocorrelation of a periodic series, many periods on
@@ -30,7 +31,10 @@ def noise_variance(values: Float[np.ndarray, "time channels"]) -> Float[np.ndarr
     """That of white noise on a smooth signal. It is too high for a signal that is not smooth."""
 
     def own(channel: np.ndarray) -> float:
-        differences = np.abs(np.diff(channel[~np.isnan(channel)], _NOISE_ORDER))
+        differences = np.abs(np.diff(channel, _NOISE_ORDER))
+        differences = differences[~np.isnan(differences)]
+        if len(differences) < _FEWEST_DIFFERENCES:  # a channel that is seldom measured
+            differences = np.abs(np.diff(channel[~np.isnan(channel)], _NOISE_ORDER))
         # A coarse sensor repeats itself, which would make the median zero.
         size = max(np.median(differences) / _QUARTILE, differences.mean() / 2)
         return size**2 / math.comb(2 * _NOISE_ORDER, _NOISE_ORDER)
@@ -95,7 +99,7 @@ def leading_components(states: np.ndarray, seen: np.ndarray, count: int) -> np.n
     seen = np.column_stack([np.ones(len(seen)), seen])
     rest = states - seen @ np.linalg.lstsq(seen, states)[0]
     variances, axes = np.linalg.eigh(rest.T @ rest / len(rest))
-    variances = np.maximum(variances, np.finfo(float).eps * variances[-1])
+    variances = np.maximum(variances, np.finfo(float).eps * max(variances[-1], np.finfo(float).eps))
     return rest @ (axes / np.sqrt(variances))[:, ::-1][:, :count]
 
 

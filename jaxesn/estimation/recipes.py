@@ -122,6 +122,8 @@ class StateSpaceRecipe(Recipe):
     def _model(self, block: Block, with_draws: bool) -> StateSpace:
         if not is_concrete(self, block):
             raise DataError("A state-space fit decides as it goes, so it cannot be traced.")
+        if block.known:
+            raise DataError("A state-space model takes no known inputs.")
         series, washout = scaled_series(block, self.scaling), max(int(block.washout), 1)
         seed = [0] if self.key is None else np.asarray(jax.random.key_data(self.key)).tolist()
         random = np.random.default_rng(seed)
@@ -134,13 +136,16 @@ class StateSpaceRecipe(Recipe):
             fit = descend(
                 fit, view, _ROUNDS, tolerance=_TOLERANCE, hold_process=self.exact, weights=weights
             )
-            if fit.states is None:
-                raise NumericalError("The filter of the state-space model lost these data.")
+            innovations = None if fit.states is None else innovations_of(fit, view)
+            if innovations is None or not innovations.size.max() < 1:  # worse than the mean
+                raise NumericalError(
+                    "The state-space model cannot follow these data. If they are in other units, "
+                    "or of another system, give them to autofit."
+                )
             fit = fit.changed(box=box_round(fit.states[view.filled], segments.values))
             draws = self.draws if with_draws else None
             if with_draws and self.key is None:
                 draws = _draws(fit, view, random)
-            innovations = innovations_of(fit, view)
         return _in_precision(
             self._assembled(block, fit, view, innovations, draws), block.inputs.dtype
         )

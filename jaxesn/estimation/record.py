@@ -6,6 +6,7 @@ import math
 import numpy as np
 from jaxtyping import Float
 
+from .._backend.padding import pad
 from . import guesses
 from .segments import Segments, View
 
@@ -28,7 +29,8 @@ class Record:
 
     def __init__(self, series: list[Float[np.ndarray, "time channels"]], washout: int) -> None:
         values = np.concatenate(series)
-        self.noise = guesses.noise_variance(values)
+        apart = [pad(item, len(item) + 1, np.nan) for item in series]
+        self.noise = guesses.noise_variance(np.concatenate(apart))
         self.period = guesses.period_of(values, self.noise)
         self.segments = Segments.of(series, washout, self.period)
 

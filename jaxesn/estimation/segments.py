@@ -10,10 +10,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._backend.padding import pad, padded_length
 from .._backend.tracing import staged, to_device
+from ..errors import DataError
 
 LANES = 16
 CHUNK = 16  # rows, whose share of the Gauss–Newton matrix is one matrix product
 _LEAST_ROWS = 1024  # to which a view is padded, so that most share a compiled program
+_MOST_ROWS = 8192  # beyond which more data no longer improve a few hundred parameters
+_LEAST_LENGTH = 6  # samples for each stretch
 _SKETCHED = 144  # samples of each stretch: about six periods
 _WIDEST_ANGLE = 0.29  # radians of a Runge–Kutta step, which is then good to about 1e-4
 DRAFT_ANGLE = 0.12
@@ -58,9 +61,12 @@ class Segments:
         overlap by a period if they are long enough."""
         series = [item for item in series if len(item) > lead + 1]
         spare = np.array([len(item) - lead for item in series])
+        lanes = LANES * math.ceil(2 * len(series) / LANES)
+        if spare.sum() < _LEAST_LENGTH * max(lanes, LANES):
+            left = f"{spare.sum():.0f} samples after a washout of {lead}"
+            raise DataError(f"{left} are too few for a state-space model.")
         overlap = int(min(period, spare.sum() / LANES / 2, spare.min() / 2))
         sizes = spare - overlap
-        lanes = LANES * math.ceil(len(series) / LANES)
         pieces = np.ones(len(series), int)
         for _ in range(lanes - len(series)):
             pieces[np.argmax(sizes / pieces)] += 1
@@ -84,7 +90,7 @@ class Segments:
         view of other data is cut to as many steps, which bounds the cost of a search.
         """
         substeps = math.ceil(angle / (_CLEAN_ANGLE if clean else _WIDEST_ANGLE))
-        return self._every(1, substeps, _LEAST_ROWS // substeps if clean or brief else None)
+        return self._every(1, substeps, (_LEAST_ROWS if clean or brief else _MOST_ROWS) // substeps)
 
     def sketch(self, angle: float) -> "View":
         """A few samples in long steps, on which many starts can be tried."""
@@ -101,7 +107,7 @@ class Segments:
         places = self.firsts + np.arange(-self.lead, 1)[:, None]
         return self._view(places, 1, math.ceil(angle / _WIDEST_ANGLE))
 
-    def _every(self, stride: int, substeps: int, longest: int | None) -> "View":
+    def _every(self, stride: int, substeps: int, longest: int) -> "View":
         offsets = np.arange(0, self.lengths.max(), stride)[:longest, None]
         places = np.where(offsets < self.lengths, self.firsts + offsets, -1)
         return self._view(places, stride, substeps)

@@ -150,8 +150,12 @@ class StateSpace(Forecaster):
     def recipe(self, reservoir: Reservoir | None = None, **changes: Any) -> "StateSpaceRecipe":
         from .recipes import StateSpaceRecipe
 
+        changes.pop("key", None)  # its fit draws nothing that a key could change
         if refused := [*changes, *([] if reservoir is None else ["reservoir"])]:
-            raise DataError(f"A state-space model is fitted without {', '.join(refused)}.")
+            raise DataError(
+                f"A state-space model is fitted without {', '.join(refused)}. For a network, give "
+                "autofit families=['esn']."
+            )
         return StateSpaceRecipe(
             tracker=self.reservoir,
             scaling=self.scaling,

@@ -91,8 +91,9 @@ def autofit(
     data's range loses a fifth of its score, and one that blows up from a start beyond that range is
     marked down too. Ctrl-C ends the search and keeps the best so far.
 
-    For up to six channels a state-space model is then fitted, which keeps the true state apart from
-    the noise. It is returned if it scores better than the best network.
+    For up to six channels a state-space model is tried after the first quarter of the trials. It
+    keeps the true state apart from the noise. If it clearly leads the networks so far, the search
+    ends there.
 
     The model has a guard: no output lies further beyond the data than half their range, or below a
     floor of zero. For data that drift, the guard moves with their level.

@@ -14,7 +14,7 @@ from .._backend.host import is_interrupt
 from .._backend.tracing import staged
 from ..checks import as_setting
 from ..data.ranges import Guard
-from ..errors import DataError
+from ..errors import DataError, NumericalError
 from ..evaluation import Objective, Outcome
 from ..models import Recipe
 from ..progress import bar
@@ -60,7 +60,18 @@ class Batched:
         batch = min(devices.search_batch(self.objective.rows, width), _MOST_BATCHED)
         # Only recipes of one structure stack.
         for _, alike in itertools.groupby(recipes, _structure if batch > 1 else lambda _: None):
-            yield from self.objective.each(_evaluate, list(alike), batch)
+            own = list(alike)
+            if own[0].traceable:
+                yield from self.objective.each(_evaluate, own, batch)
+            else:
+                yield from map(self._eager_outcome, own)
+
+    def _eager_outcome(self, recipe: Recipe) -> Outcome:
+        """Such a fit raises where a compiled one gives NaN, and must not end the search."""
+        try:
+            return next(self.objective.each(_evaluate, [recipe], 1))
+        except (DataError, NumericalError):
+            return Outcome(staged(np.full(1, np.inf)))
 
 
 def _evaluate(recipe: Recipe, objective: Objective) -> Outcome:
@@ -108,7 +119,8 @@ class Search:
     def ranked(self) -> list[Trial]:
         """The trials, best first. Once the search has moved to full size, only those there."""
         at_full_size = [trial for trial in self.tried if self._is_full_size(trial)]
-        trials = self.tried if self._pilot or not at_full_size else at_full_size
+        has_moved = any(not self.families[trial.family].learns for trial in at_full_size)
+        trials = self.tried if self._pilot or not has_moved else at_full_size
         return sorted(trials, key=lambda trial: trial.rank)
 
     @property

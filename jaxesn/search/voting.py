@@ -24,7 +24,9 @@ def needing_no_vote(search: Search) -> list[Trial]:
     network. Its exponents are then better than those of any vote."""
     ranked = search.ranked
     learned = [trial for trial in ranked if search.families[trial.family].learns]
-    return [trial for trial in learned if trial is ranked[0] or trial.settings.get("exact")]
+    # Beside another trial, one is exact only by assumption.
+    explains = len(learned) == 1 and learned[0].settings.get("exact") and learned[0].score < 0
+    return [trial for trial in learned if explains or trial is ranked[0]]
 
 
 def elect(

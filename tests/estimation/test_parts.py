@@ -10,6 +10,7 @@ from jaxesn.data import Dataset, Scaling
 from jaxesn.estimation import Field, Units, guesses
 from jaxesn.estimation.priors import uneven_dissipation
 from jaxesn.estimation.recipes import scaled_series
+from jaxesn.estimation.record import Record
 from jaxesn.estimation.segments import Segments
 from jaxesn.evaluation.holdout import Holdout
 
@@ -45,6 +46,11 @@ def test_the_noise_and_period_of_a_sine_are_guessed(period):
     assert noise[0] ** 0.5 == pytest.approx(0.05, rel=0.06)
     assert guesses.period_of(noisy, noise) == pytest.approx(period, rel=0.06)
     assert guesses.repeats(noisy)
+
+
+def test_the_joins_between_clean_series_are_not_taken_for_noise():
+    waves = [np.sin(np.arange(400) / 10 + phase)[:, None] for phase in range(5)]
+    assert Record(waves, 50).is_clean
 
 
 @pytest.mark.parametrize("lengths", [[5000], [300, 2000, 41], [150] * 20])

@@ -97,6 +97,16 @@ def test_denoising_takes_out_most_of_the_noise_and_fills_gaps(found, x, lorenz):
     np.testing.assert_allclose(traced.values, clean.values, atol=1e-8)
 
 
+def test_gaps_that_lose_the_state_have_honest_errors(found, x, lorenz):
+    series, truth = x[SAMPLES:12_000].copy(), lorenz[SAMPLES:12_000, :1]
+    series[:100] = series[2000:3500] = np.nan
+    clean, gaps = jx.denoise(found.model, series), np.isnan(series)
+    errors = np.abs(clean.values - truth)
+    assert np.mean(errors[gaps] < 3 * clean.errors[gaps]) > 0.9
+    assert errors[gaps].max() < 25
+    assert errors[~gaps].std() < 0.5 * 0.08
+
+
 def test_synchronizing_in_pieces_and_through_gaps_is_one_filter(found, x):
     model, series = found.model, x[7000:7600].copy()
     series[-40:] = np.nan
@@ -119,6 +129,10 @@ def test_refit_finds_another_noise_in_several_series_with_gaps(found, lorenz):
     assert model.noise[0] == pytest.approx(0.24, rel=0.04)
     with pytest.raises(jx.DataError, match="fitted without ridge"):
         jx.refit(found.model, louder, ridge=1e-3)
+    with pytest.raises(jx.DataError, match="too few"):
+        jx.refit(found.model, louder[: found.washout + 10])
+    with pytest.raises(jx.NumericalError, match="other units"):
+        jx.refit(found.model, 1.8 * louder[:3000] + 100)
     with pytest.raises(jx.DataError, match="needs an ESN"):
         jx.finetune(found.model, louder)
 
@@ -184,6 +198,13 @@ def test_coloured_noise_is_not_taken_for_dynamics(lorenz):
     np.testing.assert_allclose(found.model.noise, 0.1, rtol=0.1)
     exponents = jx.lyapunov(found.model, found.state).exponents
     assert exponents[2] == pytest.approx(EXPONENTS[2], rel=0.02)
+
+
+def test_a_fold_too_short_for_it_does_not_end_the_search(lorenz):
+    series = lorenz[:2000:2] + 0.1 * white((1000, 3))
+    found = jx.autofit(series, washout=400, trials=8, size=40, families=["esn", "state-space"])
+    assert found.best.family == "esn"
+    assert [x.score for x in found.trials if x.family == "state-space"] == [np.inf]
 
 
 @pytest.mark.parametrize(

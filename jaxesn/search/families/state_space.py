@@ -24,6 +24,7 @@ from .base import Family, Problem
 _LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
 _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
 _NEAR_NOISE = 1.05
+_FEWEST_IN_EACH = 30  # of several series, on average
 _FEWEST_SAMPLES = 200  # of each channel, after the washouts
 _SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
 _MOSTLY_NOISE = 0.5  # of the variance
@@ -72,7 +73,10 @@ class StateSpaces(Family):
             if obstacle:
                 self.verdict = f"No state-space model was tried: {obstacle}."
                 return
-            fits = self._fits(record, competes, time_left)
+            try:
+                fits = self._fits(record, competes, time_left)
+            except np.linalg.LinAlgError:  # degenerate data; the networks may still do
+                fits = []
             self.verdict = self._verdict(record, fits, scaling)
             if fits and not record.is_clean:
                 self._lead_needed = 0.0 if _leaves_only_noise(record, *fits[0]) else _CLEAR_LEAD
@@ -98,7 +102,7 @@ class StateSpaces(Family):
         if dataset.known:
             return "it takes no known inputs"
         measured = sum(np.isfinite(item[washout:]).sum(axis=0) for item in series)
-        if np.min(measured) < _FEWEST_SAMPLES:
+        if np.min(measured) < max(_FEWEST_SAMPLES, _FEWEST_IN_EACH * len(series)):
             return "the series is too short"
         if np.any(np.nanstd(np.concatenate(series), axis=0) == 0):
             return "a channel is constant"
@@ -125,7 +129,11 @@ class StateSpaces(Family):
             return []
         if is_exact(record, best):
             return [(best, True)]
-        if record.is_clean or _leaves_only_noise(record, best, False):
+        if (
+            record.is_clean
+            or time_left() < _LEAST_SECONDS
+            or _leaves_only_noise(record, best, False)
+        ):
             return [(best, False)]
         has_hidden = best.field.dimension > record.channels
         starts = [fits[0]] if best is fits[0] or has_hidden else [fits[0], best]
