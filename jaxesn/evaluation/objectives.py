@@ -35,6 +35,7 @@ _ROUNDING = 1e-6  # standard deviations, below which a correction is none
 _AT_REST = 0.1  # standard deviations, by less than which a run that has stalled still moves
 _TRIAL_RUN = 1500  # steps at least, and five horizons, in a trial's free runs
 _TRIAL_STARTS = 4
+_EARLY = 8  # one lead time in so many is early
 
 
 class Outcome(NamedTuple):
@@ -46,6 +47,7 @@ class Outcome(NamedTuple):
         escapes, stalls: Whether its long free runs left the data's range, or came to rest.
         blowups: For each variant, the share of its forecasts that a guard had to catch: those from
             the held-out starts, and from some beyond the range of the data.
+        early: The best score of any variant over the first lead times alone.
     """
 
     scores: Float[Array, " variants"]
@@ -53,6 +55,7 @@ class Outcome(NamedTuple):
     escapes: Bool[Array, ""] | bool = False
     stalls: Bool[Array, ""] | bool = False
     blowups: Float[Array, " variants"] | float = 0.0
+    early: Float[Array, ""] | float = math.inf
 
 
 class Objective(eqx.Module):
@@ -245,9 +248,7 @@ class ForecastObjective(Objective):
 
     def score(self, forecasts: Float[Array, "starts horizon channels"]) -> Float[Array, ""]:
         """The score of forecasts that follow `holdout.recent`, whatever made them."""
-        levels = self.levels(forecasts)
-        weighted = jnp.where(levels < 0, levels, _LOST_WEIGHT * levels)
-        return jnp.mean(weighted, where=~jnp.isnan(levels))
+        return _mean_level(self.levels(forecasts))
 
     def scores(self, recipe: Recipe) -> Float[Array, " variants"]:
         return self._finite_scores(self.forecasts(recipe)[2])
@@ -265,7 +266,9 @@ class ForecastObjective(Objective):
         few = own[:: max(len(own) // _TRIAL_STARTS, 1)]
         steps = max(_TRIAL_RUN, 5 * self.holdout.horizon)
         escapes, stalls = self.free_run(pick(models, -1, best), few, steps)
-        return Outcome(scores, forecasts[best], escapes, stalls, blowups)
+        leads = math.ceil(self.holdout.horizon / _EARLY)
+        early = jax.vmap(lambda own: _mean_level(self.levels(own)[:, :leads]))(forecasts)
+        return Outcome(scores, forecasts[best], escapes, stalls, blowups, jnp.nanmin(early))
 
     def free_run(
         self, model: Forecaster, states: Float[Array, "starts dim"], steps: int
@@ -282,6 +285,11 @@ class ForecastObjective(Objective):
     def _finite_scores(self, forecasts: Array) -> Array:
         scores = jax.vmap(lambda own: self.score(own))(forecasts)
         return jnp.where(jnp.isfinite(forecasts).all(axis=(1, 2, 3)), scores, jnp.inf)
+
+
+def _mean_level(levels: Float[Array, "starts leads"]) -> Float[Array, ""]:
+    weighted = jnp.where(levels < 0, levels, _LOST_WEIGHT * levels)
+    return jnp.mean(weighted, where=~jnp.isnan(levels))
 
 
 class FilterObjective(Objective):

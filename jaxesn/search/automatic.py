@@ -34,6 +34,8 @@ from .voting import elect, needing_no_vote
 _SIZES = {"forecast": 300, "exponents": 600}
 _REMATCHED = 4
 _LEAST_WITH_LEARNERS = 64  # trials; a state-space fit takes as long as so many
+_PRECISE = -3.5  # an early score that only a network of deterministic dynamics reaches
+_NEARER = 4  # the factor by which a horizon is cut, if such a network keeps less of that score
 _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
 
@@ -116,7 +118,8 @@ def autofit(
         aim: `"forecast"`, or `"exponents"`: a state-space model if one explains the data, and else
             a network that forgets fast, chosen so that independent fits agree on its Lyapunov
             exponents. The forecasts of such a network are shorter.
-        washout, horizon: In samples; by default from the data's own time scale.
+        washout, horizon: In samples; by default from the data's own time scale. That horizon is
+            cut to a quarter if the first networks are precise, but lost for most of it.
         keep_outliers: Fit missing-value codes such as −999, and isolated wild samples, as they
             stand. By default they are gaps, and the result says where.
         progress: Show a progress bar on standard error.
@@ -152,12 +155,19 @@ def autofit(
     if not isinstance(objective, ForecastObjective):
         return _search_filter(search, objective, dataset, trials, progress, screening)
 
+    folds = None
     if _settle_trend(search) and dataset.samples < SHORT:
-        # No family that is left can see the level, so every fifth is a fair test.
-        objective = objective_for(dataset, washout, horizon, folds=PARTS)
-        assert isinstance(objective, ForecastObjective)
-        search.judge = Batched(objective)
-    return _search_forecaster(search, objective, problem, trials, progress, screening)
+        folds = PARTS  # no family that is left can see the level, so every fifth is a fair test
+        search.judge = Batched(objective_for(dataset, washout, horizon, folds))
+
+    def nearer(opening: Sequence[Trial]) -> Batched | None:
+        if horizon is not None or not _soon_lost(opening):
+            return None
+        steps = math.ceil(_objective_of(search).holdout.horizon / _NEARER)
+        return Batched(objective_for(dataset, washout, steps, folds))
+
+    search.appeal = nearer
+    return _search_forecaster(search, problem, trials, progress, screening)
 
 
 def pose(
@@ -214,13 +224,23 @@ def _settle_trend(search: Search) -> bool:
     return follow
 
 
+def _soon_lost(trials: Sequence[Trial]) -> bool:
+    """Whether the networks start out precise, and yet are lost for most of the horizon.
+
+    A timid one that follows only the slow changes would then beat those that learn the dynamics.
+    """
+    early = min(trial.early for trial in trials)
+    return early < _PRECISE and min(trial.score for trial in trials) > early / _NEARER
+
+
+def _objective_of(search: Search) -> ForecastObjective:
+    assert isinstance(search.judge, Batched)
+    assert isinstance(search.judge.objective, ForecastObjective)
+    return search.judge.objective
+
+
 def _search_forecaster(
-    search: Search,
-    objective: ForecastObjective,
-    problem: Problem,
-    trials: int,
-    progress: bool,
-    screening: Screening,
+    search: Search, problem: Problem, trials: int, progress: bool, screening: Screening
 ) -> Found:
     voters = 0
     if problem.aim == "exponents":
@@ -229,8 +249,9 @@ def _search_forecaster(
     with search.searched(trials, progress, voters) as advance:
         if voters and advance:
             shortlist = needing_no_vote(search) or elect(
-                search, objective, problem.dataset, voters, advance
+                search, _objective_of(search), problem.dataset, voters, advance
             )
+    objective = _objective_of(search)
     shortlist = shortlist or finalists.shortlist(search.ranked)
     winner = None
     if not search.interrupted:

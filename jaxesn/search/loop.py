@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Protocol
 
 import jax
@@ -28,6 +28,7 @@ _MOST_EXPLORED = 1024
 _AT_FULL_SIZE = 12  # one trial in so many, if there is a pilot size
 _LATE = 0.6  # the share of a search after which the families that have a parent join it
 _LEAST_FOR_LATE = 64  # trials, without which they would crowd out their parents' own
+_LEAST_FOR_APPEAL = 64  # trials; a smaller wide start says too little
 _SEEDED = 4  # of its parent's best settings, from which such a family starts
 _LEARNING = 0.8  # the share of a search's seconds by which the learners are to be done
 _MOST_BATCHED = GENERATION  # more would wait for trials that are not yet proposed
@@ -89,6 +90,8 @@ class Search:
         families: By name, those that have had or will have trials.
         learners: The families that find their own settings, and join after the wide start.
         tried: Every trial, in order.
+        appeal: Given the trials of the wide start, it may name a better judge. The search then
+            begins again under that one.
         interrupted: Whether Ctrl-C ended the search.
     """
 
@@ -111,7 +114,9 @@ class Search:
         if seconds is not None:
             self.seconds = float(as_setting(seconds, "seconds", float, above=True))
         self.tried: list[Trial] = []
+        self.appeal: Callable[[Sequence[Trial]], Judge | None] = lambda trials: None
         self.interrupted = False
+        self._shown = 0
         self._leads: list[Trial] = []
         self._pilot = any(len(family.sizes) > 1 for family in families)
 
@@ -149,7 +154,8 @@ class Search:
         for trial in self.score(proposals):
             self.tried.append(trial)
             if advance is not None:
-                advance(f"best score {self.ranked[0].score:.3f}")
+                advance(f"best score {self.ranked[0].score:.3f}", len(self.tried) - self._shown)
+                self._shown = len(self.tried)
         return self.tried[-len(proposals) :]
 
     def first_look(self, families: Sequence[Family], like: Sequence[Trial] = ()) -> list[Trial]:
@@ -184,8 +190,8 @@ class Search:
         """Run the trials, and then the block, which may move the bar on by `more`. Ctrl-C ends
         either; the block is given None if it came first."""
         with bar("Searching", trials + more, progress) as advance:
-            with self.until_interrupted():
-                for proposals in self._generations(trials):
+            with self.until_interrupted(), contextlib.closing(self._generations(trials)) as groups:
+                for proposals in groups:
                     self.run(proposals, advance)
             if not self.tried:
                 raise DataError(" ".join(family.verdict for family in self.learners))
@@ -211,7 +217,7 @@ class Search:
                 raise
             self.interrupted = True
 
-    def _generations(self, total: int) -> Iterator[list[Proposal]]:
+    def _generations(self, total: int) -> Generator[list[Proposal]]:
         """Groups of proposals, each made once the last one's trials are in."""
         at_full_size = max(total // _AT_FULL_SIZE, 1) if self._pilot else 0
         self._pilot = self._pilot and total > at_full_size
@@ -219,6 +225,8 @@ class Search:
         late = late if total >= _LEAST_FOR_LATE else []
         if self.families:
             yield from self._opening(max(total - at_full_size, 1))
+            if total >= _LEAST_FOR_APPEAL and self._clock() < self.seconds / _EXPLORED:
+                yield from self._on_appeal(total - at_full_size)
         for family in self.learners:
             yield from self._learned(family)
         if not self.parents or self._is_settled():
@@ -230,6 +238,17 @@ class Search:
             self._pilot = False
             yield [self.strategy.repeat(trial, pilot=False) for trial in best]
         yield from self._refinements(total, self.seconds, total, late)
+
+    def _on_appeal(self, trials: int) -> Iterator[list[Proposal]]:
+        judge = self.appeal(self.tried)
+        if judge is None:
+            return
+        former, self.judge, self.tried = (self.judge, self.tried), judge, []
+        try:
+            yield from self._opening(trials)
+        finally:
+            if not self.tried:  # Ctrl-C came first
+                self.judge, self.tried = former
 
     def _learned(self, family: Family) -> Iterator[list[Proposal]]:
         rival = self.ranked[0].score if self.tried else np.inf

@@ -35,6 +35,8 @@ class Trial:
             beyond that range.
         complexity: The share of the score that it forfeits for its settings alone.
         seconds: How long the search had run.
+        early: A forecaster's score over the first eighth of the horizon, with the ridge that suits
+            those lead times.
     """
 
     family: str
@@ -47,6 +49,7 @@ class Trial:
     blowups: float = 0.0
     complexity: float = 0.0
     seconds: float = dataclasses.field(default=0.0, compare=False)
+    early: float = np.inf
 
     def __getattr__(self, name: str) -> Any:
         settings = self.__dict__.get("settings", {})  # it is missing while a copy is being made
@@ -126,6 +129,7 @@ class Proposal(NamedTuple):
             blowups=float(blowups[best]),
             complexity=self.family.complexity(settings),
             seconds=seconds,
+            early=float(np.nan_to_num(outcome.early, nan=np.inf, posinf=np.inf)),
         )
 
     def _rungs(self, ladder: str) -> np.ndarray:

@@ -2,6 +2,8 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 
 import jaxesn as jx
 from jaxesn.models import RidgeRecipe
@@ -116,3 +118,31 @@ def test_folds_never_fit_what_they_forecast():
 def test_a_time_limit_ends_the_search_early(lorenz):
     found = jx.autofit(lorenz[:1500, 0], size=40, trials=10_000, seconds=1e-3, progress=False)
     assert len(found.trials) == 8
+
+
+@pytest.fixture(scope="module")
+def soon_lost():
+    """Smoothed noise, which can be forecast precisely for some samples, but not for a period."""
+    random = np.random.default_rng(0)
+    return gaussian_filter1d(lfilter([1], [1, -0.97], random.normal(size=3000)), 8)
+
+
+def test_a_horizon_that_no_network_reaches_is_cut(soon_lost):
+    options = SMALL | {"trials": 64, "families": ["esn"]}
+    usual = jx.objective(soon_lost).holdout.horizon
+    found = jx.autofit(soon_lost, **options)
+    assert (found.objective.holdout.horizon, len(found.trials)) == (-(-usual // 4), 64)
+    assert jx.autofit(soon_lost, horizon=usual, **options).objective.holdout.horizon == usual
+
+
+def test_ctrl_c_as_the_horizon_is_cut_keeps_the_best_so_far(soon_lost, monkeypatch):
+    usual, outcomes = jx.objective(soon_lost).holdout.horizon, Batched.outcomes
+
+    def interrupting(judge, recipes):
+        if judge.objective.holdout.horizon < usual:
+            raise KeyboardInterrupt
+        return outcomes(judge, recipes)
+
+    monkeypatch.setattr(Batched, "outcomes", interrupting)
+    found = jx.autofit(soon_lost, **(SMALL | {"trials": 64, "families": ["esn"]}))
+    assert (found.interrupted, len(found.trials)) == (True, 16)
