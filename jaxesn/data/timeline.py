@@ -41,12 +41,15 @@ class Timeline:
         unit: `"number"`; or `"day"`, `"business day"` or `"month"`.
         last: A number, or else an ISO date.
         step: In that unit.
+        clock_changes: For local times without a zone, each change of the clocks: the step before
+            it, counted from the last, and the hours by which they went back.
     """
 
     name: str
     unit: str
     last: Any
     step: float
+    clock_changes: tuple[tuple[int, int], ...] = dataclasses.field(default=(), compare=False)
 
     @classmethod
     def counting(cls, rows: int, step: float) -> "Timeline":
@@ -82,6 +85,8 @@ class Timeline:
         today = start.astype("M8[D]")
         if self.unit == "day":
             times = start + (ahead * self.step * _DAY * per_second).round().astype(f"m8[{tick}]")
+            for before, hours in self.clock_changes:
+                times[ahead <= before] += hours * _HOUR
         elif self.unit == "business day":
             times = np.busday_offset(today, ahead * int(self.step)) + (start - today)
         else:
@@ -176,7 +181,7 @@ def _locate_dates(
     days, months = clock.astype("M8[D]"), clock.astype("M8[M]")
     daily = bool(np.all(clock - days == clock[0] - days[0]))
     same_day = np.all(days - months == days[0] - months[0])
-    unit, per_unit = "day", 1
+    unit, per_unit, shifts = "day", 1, np.zeros(len(dates), "m8[h]")
     if daily and (same_day or dates.dt.is_month_end.all()):
         unit, times = "month", months.astype(float)
     elif daily and _are_business_days(days):
@@ -184,12 +189,18 @@ def _locate_dates(
     elif daily:
         times = days.astype(float)
     else:
-        elapsed = (dates - dates.min()).to_numpy()
         if dates.dt.tz is None:
-            elapsed = elapsed + _clock_changes(dates)
+            shifts = _clock_changes(dates)
+        elapsed = (dates - dates.min()).to_numpy() + shifts
         times, per_unit = elapsed / np.timedelta64(1, "s"), _DAY
     step, places = even_grid(times, column, trusted=trusted, whole=daily)
-    return Timeline(name, unit, dates.iloc[places.argmax()].isoformat(), step / per_unit), places
+    last, rows = places.argmax(), np.flatnonzero(np.diff(shifts))
+    pairs = (sorted((row, row + 1), key=lambda k: places[k]) for row in rows)
+    changes = tuple(
+        (int(places[before] - places[last]), int((shifts[after] - shifts[before]) // _HOUR))
+        for before, after in pairs
+    )
+    return Timeline(name, unit, dates.iloc[last].isoformat(), step / per_unit, changes), places
 
 
 def _are_business_days(days: np.ndarray) -> bool:
