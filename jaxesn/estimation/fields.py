@@ -11,13 +11,16 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from .._backend.linalg import matmul
 from .._backend.tracing import array_module, staged
 from ..checks import require_shape
 from ..maps import Map
 from .recursions import in_lanes, product
+
+TANH, HINGE, EXPONENTIAL = range(3)
+_STEEPEST_DRIVE = 10.0  # of an exponential unit, which is level beyond it
 
 
 @functools.cache
@@ -36,20 +39,21 @@ def monomials(point: Float[Array, "dim *lanes"], degree: int) -> Float[Array, "m
 class Units(eqx.Module):
     """A reservoir without memory, whose weights are learned too.
 
-    They may see products of the coordinates, so one unit can be a step, a bump or an exponential.
+    They may see products of the coordinates, so one unit can be a step, a ridge or a bump.
 
     Attributes:
         weights: Those of each unit, on the first monomials.
-        hinged: Which are max(0, x) rather than tanh(x). They give the kink of a diode or a contact.
+        kinds: `TANH`; `HINGE`, which is max(0, x), for the kink of a contact; or `EXPONENTIAL`, for
+            a diode or a reaction rate.
     """
 
     weights: Float[Array, "units inputs"]
-    hinged: Bool[Array, " units"]
+    kinds: Int[Array, " units"]
 
     @classmethod
     def none(cls, inputs: int = 1) -> "Units":
         """No units at all."""
-        return cls(staged(np.zeros((0, inputs))), staged(np.zeros(0, bool)))
+        return cls(staged(np.zeros((0, inputs))), staged(np.zeros(0, np.int32)))
 
     @property
     def count(self) -> int:
@@ -61,11 +65,16 @@ class Units(eqx.Module):
 
     def __call__(self, terms: Float[Array, "monomials *lanes"]) -> Float[Array, "units *lanes"]:
         xp, drives = array_module(self, terms), _read(self.weights, self.inputs(terms))
-        return xp.where(in_lanes(self.hinged, terms), xp.maximum(drives, 0), xp.tanh(drives))
+        exponentials = xp.exp(xp.minimum(drives, _STEEPEST_DRIVE))
+        return self._by_kind(xp.tanh(drives), xp.maximum(drives, 0), exponentials)
 
     def slopes(self, values: Float[Array, "units *lanes"]) -> Float[Array, "units *lanes"]:
         """The derivative of each unit by its drive, where it has this value."""
-        return jnp.where(in_lanes(self.hinged, values), jnp.sign(values), 1 - values**2)
+        return self._by_kind(1 - values**2, jnp.sign(values), values)
+
+    def _by_kind(self, tanh: Array, hinge: Array, exponential: Array) -> Array:
+        xp, kinds = array_module(self, tanh), in_lanes(self.kinds, tanh)
+        return xp.where(kinds == TANH, tanh, xp.where(kinds == HINGE, hinge, exponential))
 
 
 class Field(eqx.Module):
@@ -117,7 +126,7 @@ class Field(eqx.Module):
     def with_values(self, values: Float[np.ndarray, " parameters"]) -> "Field":
         """The field of this shape whose `flattened` parameters are these."""
         weights, units = np.split(values, [self.weights.size])
-        own = Units(staged(units.reshape(self.units.weights.shape)), self.units.hinged)
+        own = Units(staged(units.reshape(self.units.weights.shape)), self.units.kinds)
         return Field(staged(weights.reshape(self.weights.shape)), own, self.degree)
 
 

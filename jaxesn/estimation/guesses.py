@@ -10,7 +10,7 @@ from jaxtyping import Float
 from .._backend.tracing import pick, staged
 from ..data.gaps import bridged
 from ..reservoirs import ESN, drive
-from .fields import Field, Units, monomials
+from .fields import EXPONENTIAL, HINGE, TANH, Field, Units, monomials
 from .segments import View
 
 _NOISE_ORDER = 6  # of the differences, in which little of a smooth signal is left
@@ -22,7 +22,7 @@ _MOST_PAIRS = 2500
 _MIXED_PAIRS, _MIXING_ROUNDS = 400, 40
 FINE_RIDGE = 1e-7  # for each pair of a regression
 ROUGH_RIDGE = 1e-2  # the same where the coordinates are guesses, whose field must be tame
-_HINGED = 0.3  # their share in the pool
+_KINDS = {TANH: 0.6, HINGE: 0.28, EXPONENTIAL: 0.12}  # their shares in the pool
 _POOL = 1000  # random units, from which those of a field are chosen
 _FLATTEST, _STEEPEST = 0.5, 6.0  # the spread of a unit's input
 
@@ -223,5 +223,7 @@ def _pool(terms: np.ndarray, dimension: int, random: np.random.Generator) -> Uni
     drives = units @ terms
     typical = drives[np.arange(len(units)), random.integers(drives.shape[1], size=len(units))]
     anywhere = random.uniform(drives.min(axis=1), drives.max(axis=1))
-    units[:, 0] -= np.where(random.random(len(units)) < 0.5, typical, anywhere)
-    return Units(staged(units), staged(random.random(len(units)) < _HINGED))
+    centres = np.where(random.random(len(units)) < 0.5, typical, anywhere)
+    kinds = random.choice(list(_KINDS), len(units), p=list(_KINDS.values())).astype(np.int32)
+    units[:, 0] -= np.where(kinds == EXPONENTIAL, drives.max(axis=1), centres)
+    return Units(staged(units), staged(kinds))

@@ -32,7 +32,9 @@ def climb(record: Record, random: np.random.Generator) -> Iterator[Fit]:
     channels = record.channels
     least = max(channels, CHAOS)
     best = rungs.quadratic(record, least, _STARTS, random)
-    if least > channels and is_near(record, best) and not is_exact(record, best):
+    # Bent hidden coordinates can pass for exact, but seldom shrink volumes evenly.
+    is_settled = is_exact(record, best) and (record.is_clean or best.evenness > 0)
+    if least > channels and is_near(record, best) and not is_settled:
         best = most_probable([best, rungs.recast(record, best, least, random)])
     yield (simplest := best)
 

@@ -1,9 +1,14 @@
-"""The prior on a field's parameters, and its estimate from the data."""
+"""The prior on a field's parameters, its estimate from the data, and what the data leave open."""
 
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from .fields import Field, factors
+from .recursions import linearize
 
 _LOOSEST_WEIGHT, _LOOSEST_UNIT = 0.1, 0.01  # precisions
 _TIGHTEST = 1e30
@@ -38,10 +43,33 @@ def shares_determined(
     precision: Float[np.ndarray, "parameters parameters"], curvature: np.ndarray
 ) -> Float[np.ndarray, " parameters"]:
     """For each parameter, the share of it that the data rather than the prior decide."""
-    scale = np.diag(curvature + precision) ** -0.5
-    scales, rounding = np.outer(scale, scale), len(scale) * np.finfo(float).eps
-    posterior = (curvature + precision) * scales + rounding * np.eye(len(scale))
-    return 1 - np.diag(np.linalg.solve(posterior, precision * scales))
+    posterior, scale = _equilibrated(curvature + precision)
+    return 1 - np.diag(np.linalg.solve(posterior, precision * np.outer(scale, scale)))
+
+
+def divergence_error(
+    field: Field,
+    points: Float[np.ndarray, "points dim"],
+    posterior: Float[np.ndarray, "parameters parameters"],
+) -> float:
+    """The standard deviation of the field's mean divergence over some points, if its parameters are
+    Gaussian with this precision. No mixing of the hidden coordinates changes that mean."""
+    slope = _divergence_slope(field, points).flattened()
+    matrix, scale = _equilibrated(posterior)
+    return float(np.abs((slope * scale) @ np.linalg.solve(matrix, slope * scale)) ** 0.5)
+
+
+@eqx.filter_jit
+@eqx.filter_grad
+def _divergence_slope(field: Field, points: Array) -> Any:
+    return jnp.trace(linearize(field, points.T)[1]).mean()
+
+
+def _equilibrated(precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix scaled to a unit diagonal and made safe to solve with, and each row's scale."""
+    scale = np.diag(precision) ** -0.5
+    rounding = len(scale) * np.finfo(float).eps * np.eye(len(scale))
+    return precision * np.outer(scale, scale) + rounding, scale
 
 
 def learned_prior(

@@ -21,6 +21,7 @@ from ..models.model import Fitting
 from ..readouts import Linear
 from .descent import Fit, Innovations, descend, innovations_of, with_starts
 from .fields import Equations
+from .priors import divergence_error
 from .record import is_clean
 from .rungs import box_round, side_by_side
 from .segments import DRAFT_ANGLE, Segments, View
@@ -29,6 +30,7 @@ from .tracker import Tracker
 
 _DRAWS = 10
 _ROUNDS = 25
+_SURVEYED = 512  # states, over which the divergence is averaged
 _DRAW_ROUNDS, _CHEAP_DRAW_ROUNDS, _CHEAP = 6, 20, 100  # the latter for up to so many parameters
 _TOLERANCE = 5.0  # of the deviance: a fraction of what the parameters take from the noise
 _MEMORY = 200  # radians, over which the error of fitted parameters builds up in a filter
@@ -146,12 +148,12 @@ class StateSpaceRecipe(Recipe):
             draws = self.draws if with_draws else None
             if with_draws and self.key is None:
                 draws = _draws(fit, view, random)
-        return _in_precision(
-            self._assembled(block, fit, view, innovations, draws), block.inputs.dtype
-        )
+            doubt = _contraction_error(fit, view) if with_draws else np.inf
+        model = self._assembled(block, fit, view, innovations, draws, doubt)
+        return _in_precision(model, block.inputs.dtype)
 
     def _assembled(
-        self, block: Block, fit: Fit, view: View, innovations: Innovations, draws: Any
+        self, block: Block, fit: Fit, view: View, innovations: Innovations, draws: Any, doubt: float
     ) -> StateSpace:
         # The noise that the parameters have absorbed is an error of the field on any other data.
         absorbed = fit.parameters / view.measured
@@ -184,6 +186,7 @@ class StateSpaceRecipe(Recipe):
             draws=draws,
             correlations=staged(innovations.correlations),
             absorbed=staged(np.array(absorbed)),
+            contraction_error=staged(np.array(doubt)),
             exact=staged(np.array(self.exact)),
         )
 
@@ -200,6 +203,12 @@ class StateSpaceRecipe(Recipe):
 
 
 _statistics = jax.jit(Block.statistics)
+
+
+def _contraction_error(fit: Fit, view: View) -> float:
+    points = fit.states[view.filled]
+    some = points[np.linspace(0, len(points) - 1, _SURVEYED).astype(int)]
+    return divergence_error(fit.field, some, fit.curvature + fit.precision)
 
 
 def _bootstrap(view: View, random: np.random.Generator) -> Float[np.ndarray, " lanes"]:

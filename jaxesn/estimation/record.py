@@ -10,12 +10,12 @@ from .._backend.padding import pad
 from . import guesses
 from .segments import Segments, View
 
-_CLEAN = 1e-4  # noise, as a share of the spread, that no longer hides the error of a long step
+CLEAN = 1e-4  # noise, as a share of the spread, that no longer hides the error of a long step
 
 
 def is_clean(noise: Float[np.ndarray, " channels"]) -> bool:
     """Whether channels with these variances are all but free of noise."""
-    return bool(noise.max() < _CLEAN**2)
+    return bool(noise.max() < CLEAN**2)
 
 
 class Record:

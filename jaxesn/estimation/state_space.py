@@ -19,6 +19,7 @@ from ..models.forecaster import Posterior, given_or
 from ..models.model import State
 from ..reservoirs import Reservoir
 from .fields import Equations
+from .record import CLEAN
 from .recursions import Belief
 from .rungs import CHAOS
 from .tracker import Tracker
@@ -61,6 +62,7 @@ class StateSpace(Forecaster):
         draws: A stack of equations from the posterior; None while a search judges the model.
         correlations: The largest autocorrelation of each channel's innovations in training.
         absorbed: The share of the noise's variance that the parameters took for signal.
+        contraction_error: The standard error of the field's mean divergence, per radian.
         exact: Whether the equations are taken to need no process noise.
     """
 
@@ -70,6 +72,7 @@ class StateSpace(Forecaster):
     draws: Equations | None = eqx.field(kw_only=True)
     correlations: Float[Array, " channels"] = eqx.field(kw_only=True)
     absorbed: Float[Array, ""] = eqx.field(kw_only=True)
+    contraction_error: Float[Array, ""] = eqx.field(kw_only=True)
     exact: Bool[Array, ""] = eqx.field(kw_only=True)
 
     @property
@@ -108,11 +111,13 @@ class StateSpace(Forecaster):
         dynamics = self.dynamics
         draws = jax.vmap(lambda draw: dataclasses.replace(draw, dt=self.dt))(self.draws)
         per_time = dynamics.angle * dynamics.substeps / self.dt
+        is_pinned = self.exact & (self.reservoir.noise.max() < CLEAN**2)
         return Posterior(
             draws=draws,
             spare=max(dynamics.dimension - max(self.channels, CHAOS), 0),
-            hidden=dynamics.dimension > self.channels,
+            hidden=(dynamics.dimension > self.channels) & ~is_pinned,
             misfit=jnp.sqrt(self.reservoir.process.sum()) * per_time,
+            sum_error=self.contraction_error * per_time,
         )
 
     def point_of(self, state: Float[Array, "... dim"]) -> Float[Array, "... coordinates"]:

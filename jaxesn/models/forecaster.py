@@ -30,14 +30,16 @@ class Posterior(NamedTuple):
     Attributes:
         draws: A stack of maps that suit the data about as well.
         spare: How many of its coordinates the system may not have.
-        hidden: Whether any of them was not measured.
+        hidden: Whether any of them was not measured, and the data leave it some freedom.
         misfit: The error of its rates of change, as a share of the spread per unit time.
+        sum_error: The standard error of the sum of its exponents, by the likelihood's curvature.
     """
 
     draws: Map
     spare: int
-    hidden: bool
+    hidden: Bool[Array, ""]
     misfit: Float[Array, ""]
+    sum_error: Float[Array, ""]
 
 
 class Forecaster(Model, Map):

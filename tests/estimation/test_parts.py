@@ -8,7 +8,8 @@ import pytest
 import jaxesn as jx
 from jaxesn.data import Dataset, Scaling
 from jaxesn.estimation import Field, Units, guesses
-from jaxesn.estimation.priors import uneven_dissipation
+from jaxesn.estimation.fields import EXPONENTIAL, HINGE, TANH
+from jaxesn.estimation.priors import divergence_error, uneven_dissipation
 from jaxesn.estimation.recipes import scaled_series
 from jaxesn.estimation.record import Record
 from jaxesn.estimation.segments import Segments
@@ -18,12 +19,12 @@ RANDOM = np.random.default_rng(0)
 
 
 def test_a_fields_sensitivities_are_its_derivatives():
-    units = Units(RANDOM.normal(size=(4, 10)), np.array([True, False, True, False]))
+    units = Units(RANDOM.normal(size=(4, 10)) / 3, np.array([HINGE, TANH, EXPONENTIAL, TANH]))
     field = Field(RANDOM.normal(size=(3, 24)), units, 3)
     point, mixing = jnp.array(RANDOM.normal(size=(3, 5))), jnp.array(RANDOM.normal(size=(3, 3, 5)))
 
     def mixed(weights, inner):
-        rates = Field(weights, Units(inner, units.hinged), 3)(point)
+        rates = Field(weights, Units(inner, units.kinds), 3)(point)
         return jnp.einsum("ijl,jl->il", mixing, rates)
 
     expected = jax.jacfwd(mixed, (0, 1))(field.weights, units.weights)
@@ -36,6 +37,19 @@ def test_uneven_dissipation_is_the_squared_gradient_of_the_divergence():
     slope = jax.grad(lambda x: jnp.trace(jax.jacfwd(field)(x)))(jnp.ones(3))
     values = field.flattened()
     assert values @ uneven_dissipation(field) @ values == pytest.approx(slope @ slope)
+
+
+def test_the_error_of_the_divergence_is_that_of_sampled_fields():
+    field, points = Field(RANDOM.normal(size=(2, 6)), Units.none(), 2), RANDOM.normal(1, 1, (9, 2))
+    root = RANDOM.normal(size=(12, 12)) + 4 * np.eye(12)
+
+    def divergence(shift):
+        moved = Field(field.weights + shift.reshape(2, 6), field.units, 2)
+        return jax.vmap(lambda point: jnp.trace(jax.jacfwd(moved)(point)))(points).mean()
+
+    sampled = jax.vmap(divergence)(RANDOM.normal(size=(4000, 12)) @ root.T).std()
+    precision = np.linalg.inv(root @ root.T)
+    assert divergence_error(field, points, precision) == pytest.approx(float(sampled), rel=0.05)
 
 
 @pytest.mark.parametrize("period", [20, 75, 300])

@@ -148,7 +148,20 @@ def test_the_intervals_of_its_posterior_cover(found, x):
     assert widths[-1] > 2 * widths[0]
 
 
-@pytest.mark.parametrize("times", [np.arange(500) / 100, pd.date_range("2020-03-01", periods=500)])
+def local_hours(first):
+    return pd.date_range(first, periods=500, freq="h", tz="Europe/Berlin").tz_localize(None)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(500) / 100,
+        pd.date_range("2020-03-01", periods=500),
+        local_hours("2020-03-25"),
+        local_hours("2020-10-20"),
+    ],
+    ids=["numbers", "days", "into summer time", "out of it"],
+)
 def test_the_denoise_command_keeps_the_rows_and_their_times(
     found, x, times, tmp_path, monkeypatch, capsys
 ):
@@ -175,6 +188,29 @@ def test_sensors_of_unequal_noise_are_told_apart_in_float32(lorenz):
     assert clean.dtype == np.float32
     np.testing.assert_allclose(model.noise, sizes, rtol=0.05)
     assert np.all(np.std(clean - lorenz[:4000], axis=0) < [0.3, 0.1, 0.1] * sizes)
+
+
+def test_a_contraction_that_one_channel_cannot_pin_down_is_not_trusted():
+    """From x, a hidden coordinate and its square root explain the Rössler system alike."""
+    system = jx.systems.rossler(0.12)
+    clean = np.asarray(jx.orbit(system, system.start, 4000, discard=500)[0][:, :1])
+    found = jx.autofit(clean + 0.05 * white(clean.shape), **(ALONE | {"dt": 0.12}))
+    spectrum = jx.lyapunov(found.model, found.state, 3)
+    assert abs(spectrum.exponents[2] + 5.39) < spectrum.errors[2]
+    assert spectrum.trust().doubt[2] > spectrum.trust().tolerance
+
+
+def test_an_exponential_term_is_learned():
+    def yu_wang(point):
+        x, y, z = point
+        return jax.numpy.stack([10 * (y - x), 40 * x - 2 * x * z, jax.numpy.exp(x * y) - 2.5 * z])
+
+    system = jx.systems.Flow(yu_wang, 0.005, substeps=4)
+    truth = np.asarray(jx.orbit(system, [2.2, 2.4, 28.0], 5000, discard=500)[0])
+    series = truth + 0.01 * truth.std(axis=0) * white(truth.shape)
+    found = jx.autofit(series, **(ALONE | {"dt": 0.005}))
+    assert found.best.exact
+    assert np.std((jx.denoise(found.model, series).values - truth) / found.model.noise) < 0.12
 
 
 def test_a_kink_is_learned():
