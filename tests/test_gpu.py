@@ -120,3 +120,34 @@ def test_a_small_flow_is_stepped_on_the_cpu_and_under_jit_on_the_gpu():
     eager, traced = run(np.ones(3)), jax.jit(run)(np.ones(3))
     assert [x.device.platform for x in (eager, traced)] == ["cpu", "gpu"]
     assert_allclose(eager, traced, atol=1e-12)
+
+
+def test_kalman_filter_and_its_gradient(lorenz):
+    noisy = lorenz[:600, :1] + 0.1 * np.random.default_rng(0).normal(size=(600, 1))
+    noisy[200:220] = np.nan
+
+    @jax.jit
+    def run():
+        def estimate(rho):
+            system = jx.systems.lorenz(0.01, rho=rho)
+            return jx.kalman(system, noisy, noise=0.1, process_noise=1e-3, start=lorenz[0])
+
+        return estimate(28.0).states, jax.grad(lambda rho: estimate(rho).log_likelihood)(28.0)
+
+    for result, expected in zip(*on_both(run), strict=True):
+        assert_allclose(result, expected, rtol=1e-6, atol=1e-6)
+
+
+def test_a_state_space_model_from_autofit(lorenz, tmp_path):
+    clean = lorenz[:6000]
+    noise = 0.01 * clean.std(axis=0)
+    noisy = clean + noise * np.random.default_rng(0).normal(size=clean.shape)
+    found = jx.autofit(noisy[:5000], dt=0.01, progress=False)
+    assert found.best.family == "state-space"
+    jx.save(tmp_path / "model.npz", found.model, found.state)
+    model, state = jx.load(tmp_path / "model.npz")
+    assert_allclose(jx.forecast(model, state, 200)[0], clean[5000:5200], atol=0.5)
+    assert np.std((jx.denoise(model, noisy).values - clean) / noise) < 0.15
+    assert_allclose(jx.lyapunov(model, state, 3).exponents[2], -14.57, rtol=0.02)
+    whole, states = jx.ensemble(model, noisy[:5000], 4)
+    assert_allclose(whole.forecast(states, 20)[0].values, clean[5000:5020], atol=0.1)
