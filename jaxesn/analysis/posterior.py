@@ -16,7 +16,7 @@ from .exponents import Spectrum, along_orbit, exponents_wanted
 _STUDENT = 2.3  # the 97.5% point of Student's t for about ten draws
 _IF_HIDDEN = 2.0  # draws stay near one peak, and hidden coordinates give the posterior several
 _BEND = 2.0  # the shift of a hidden exponent, in its own size or the divergence's spread
-_SURVEYED = 4000  # steps along which that is measured
+_SURVEYED = 4000  # steps along which that is measured, but for a transient quarter
 _NEAR_ZERO = 0.05  # of the largest exponent
 _OF_CONTRACTION = 0.1
 _PER_MISFIT = 4.0  # the shift of an exponent for each unit of error in the rates of change
@@ -57,7 +57,7 @@ def _unevenness(dynamics: Map, point: Array) -> Array:
     def advance(x: Array, _: None) -> tuple[Array, Array]:
         return dynamics.step(x), jnp.linalg.slogdet(jax.jacfwd(free.step)(x))[1]
 
-    return jax.lax.scan(advance, point, length=_SURVEYED)[1].std() / dynamics.dt
+    return jax.lax.scan(advance, point, length=_SURVEYED)[1][_SURVEYED // 4 :].std() / dynamics.dt
 
 
 @eqx.filter_jit
@@ -79,7 +79,7 @@ def _with_intervals(
     # Through much noise the draws stall in a flat valley, whose width the curvature still shows.
     scatter = jnp.where(unseen, _IF_HIDDEN * jnp.maximum(scatter, posterior.sum_error), scatter)
     errors = jnp.hypot(_STUDENT * scatter, _PER_MISFIT * posterior.misfit)
-    bend = _BEND * jnp.minimum(unevenness, jnp.abs(exponents))
+    bend = _BEND * jnp.fmin(unevenness, jnp.abs(exponents))
     errors = jnp.hypot(errors, jnp.where(unseen, bend, 0))
     lowest = np.minimum(np.arange(len(exponents)) + posterior.spare, len(exponents) - 1)
     errors += jnp.where(below_neutral, exponents - exponents[lowest], 0)

@@ -70,7 +70,8 @@ class Units(eqx.Module):
 
     def slopes(self, values: Float[Array, "units *lanes"]) -> Float[Array, "units *lanes"]:
         """The derivative of each unit by its drive, where it has this value."""
-        return self._by_kind(1 - values**2, jnp.sign(values), values)
+        rising = jnp.where(values < math.exp(_STEEPEST_DRIVE), values, 0)
+        return self._by_kind(1 - values**2, jnp.sign(values), rising)
 
     def _by_kind(self, tanh: Array, hinge: Array, exponential: Array) -> Array:
         xp, kinds = array_module(self, tanh), in_lanes(self.kinds, tanh)

@@ -34,7 +34,7 @@ from .voting import elect, needing_no_vote
 _SIZES = {"forecast": 300, "exponents": 600}
 _REMATCHED = 4
 _LEAST_WITH_LEARNERS = 64  # trials; a state-space fit takes as long as so many
-_PRECISE = -3.5  # an early score that only a network of deterministic dynamics reaches
+_PRECISE = -3.5  # an early score that is far better than any timid network's
 _NEARER = 4  # the factor by which a horizon is cut, if such a network keeps less of that score
 _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
@@ -118,8 +118,9 @@ def autofit(
         aim: `"forecast"`, or `"exponents"`: a state-space model if one explains the data, and else
             a network that forgets fast, chosen so that independent fits agree on its Lyapunov
             exponents. The forecasts of such a network are shorter.
-        washout, horizon: In samples; by default from the data's own time scale. That horizon is
-            cut to a quarter if the first networks are precise, but lost for most of it.
+        washout, horizon: In samples; by default from the data's own time scale. A search of 64
+            trials or more begins again on a quarter of that horizon, if its first networks are
+            precise but lost for most of it.
         keep_outliers: Fit missing-value codes such as −999, and isolated wild samples, as they
             stand. By default they are gaps, and the result says where.
         progress: Show a progress bar on standard error.
@@ -242,7 +243,7 @@ def _objective_of(search: Search) -> ForecastObjective:
 def _search_forecaster(
     search: Search, problem: Problem, trials: int, progress: bool, screening: Screening
 ) -> Found:
-    voters = 0
+    whole, voters = _objective_of(search), 0  # its horizon is not cut
     if problem.aim == "exponents":
         trials, voters = -(-trials // 4), trials // 5
     shortlist: list[Trial] = []
@@ -251,15 +252,14 @@ def _search_forecaster(
             shortlist = needing_no_vote(search) or elect(
                 search, _objective_of(search), problem.dataset, voters, advance
             )
-    objective = _objective_of(search)
     shortlist = shortlist or finalists.shortlist(search.ranked)
     winner = None
     if not search.interrupted:
         with search.until_interrupted():
-            winner = finalists.choose(search, objective, problem.dataset, shortlist)
-    winner = winner or finalists.choose(search, objective, problem.dataset, shortlist[:1])
-    forecasts = finalists.outcome_of(search, objective, winner.trial).forecasts
-    holdout = objective.holdout
+            winner = finalists.choose(search, whole, problem.dataset, shortlist)
+    winner = winner or finalists.choose(search, whole, problem.dataset, shortlist[:1])
+    forecasts = finalists.outcome_of(search, whole, winner.trial, Batched(whole)).forecasts
+    objective, holdout = _objective_of(search), whole.holdout
     return Found(
         model=winner.model,
         state=winner.state,

@@ -20,7 +20,7 @@ from ..models.filters import predict_unchecked
 from ..models.fitting import fit_recipe
 from ..models.model import unnamed
 from ..models.synchronizing import state_after
-from .loop import Search
+from .loop import Judge, Search
 from .trials import Proposal, Trial
 
 # The very best trials tend to share one weakness, so later finalists come from further down.
@@ -93,7 +93,7 @@ def _versions(
     if not escapes:
         # The search scored it under tight limits, so without them it has to earn its score again.
         loosened = dataclasses.replace(trial, limited=False)
-        outcome = outcome_of(search, objective, loosened)
+        outcome = outcome_of(search, objective, loosened, search.judge)
         score, blowups = float(outcome.scores[0]), float(np.ravel(outcome.blowups)[0])
         loosened = dataclasses.replace(loosened, score=score, blowups=blowups)
         free = Finalist(trial, loosened, recipe, model, state, escapes, stalls)
@@ -105,11 +105,11 @@ def _versions(
     yield Finalist(trial, trial, recipe.guarded(tight), model, state, *long_run(model, objective))
 
 
-def outcome_of(search: Search, objective: ForecastObjective, trial: Trial) -> Outcome:
+def outcome_of(search: Search, objective: ForecastObjective, trial: Trial, judge: Judge) -> Outcome:
     """A trial's outcome again, under tight limits only if it is `limited`. It compiles nothing."""
-    guard = search.judge.guard if trial.limited else jax.device_get(objective.holdout.guard)
+    guard = judge.guard if trial.limited else jax.device_get(objective.holdout.guard)
     proposal = Proposal(search.families[trial.family], trial.size, trial.settings, reach=0.0)
-    (outcome,) = search.judge.outcomes([proposal.recipe().guarded(guard)])
+    (outcome,) = judge.outcomes([proposal.recipe().guarded(guard)])
     return outcome
 
 

@@ -29,6 +29,7 @@ _AT_FULL_SIZE = 12  # one trial in so many, if there is a pilot size
 _LATE = 0.6  # the share of a search after which the families that have a parent join it
 _LEAST_FOR_LATE = 64  # trials, without which they would crowd out their parents' own
 _LEAST_FOR_APPEAL = 64  # trials; a smaller wide start says too little
+_APPEAL_BY = 1 / 8  # the share of its seconds, after which a second one would be cut short
 _SEEDED = 4  # of its parent's best settings, from which such a family starts
 _LEARNING = 0.8  # the share of a search's seconds by which the learners are to be done
 _MOST_BATCHED = GENERATION  # more would wait for trials that are not yet proposed
@@ -225,7 +226,7 @@ class Search:
         late = late if total >= _LEAST_FOR_LATE else []
         if self.families:
             yield from self._opening(max(total - at_full_size, 1))
-            if total >= _LEAST_FOR_APPEAL and self._clock() < self.seconds / _EXPLORED:
+            if total >= _LEAST_FOR_APPEAL and self._clock() < _APPEAL_BY * self.seconds:
                 yield from self._on_appeal(total - at_full_size)
         for family in self.learners:
             yield from self._learned(family)
@@ -246,9 +247,9 @@ class Search:
         former, self.judge, self.tried = (self.judge, self.tried), judge, []
         try:
             yield from self._opening(trials)
-        finally:
-            if not self.tried:  # Ctrl-C came first
-                self.judge, self.tried = former
+        except BaseException:  # Ctrl-C, after which a whole wide start is better than a part
+            self.judge, self.tried = former
+            raise
 
     def _learned(self, family: Family) -> Iterator[list[Proposal]]:
         rival = self.ranked[0].score if self.tried else np.inf

@@ -132,6 +132,7 @@ def test_a_horizon_that_no_network_reaches_is_cut(soon_lost):
     usual = jx.objective(soon_lost).holdout.horizon
     found = jx.autofit(soon_lost, **options)
     assert (found.objective.holdout.horizon, len(found.trials)) == (-(-usual // 4), 64)
+    assert found.quality.horizon == usual
     assert jx.autofit(soon_lost, horizon=usual, **options).objective.holdout.horizon == usual
 
 
@@ -139,9 +140,10 @@ def test_ctrl_c_as_the_horizon_is_cut_keeps_the_best_so_far(soon_lost, monkeypat
     usual, outcomes = jx.objective(soon_lost).holdout.horizon, Batched.outcomes
 
     def interrupting(judge, recipes):
-        if judge.objective.holdout.horizon < usual:
-            raise KeyboardInterrupt
-        return outcomes(judge, recipes)
+        for count, outcome in enumerate(outcomes(judge, recipes)):
+            if count == 2 and judge.objective.holdout.horizon < usual:
+                raise KeyboardInterrupt
+            yield outcome
 
     monkeypatch.setattr(Batched, "outcomes", interrupting)
     found = jx.autofit(soon_lost, **(SMALL | {"trials": 64, "families": ["esn"]}))
