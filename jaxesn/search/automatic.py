@@ -35,7 +35,8 @@ _SIZES = {"forecast": 300, "exponents": 600}
 _REMATCHED = 4
 _LEAST_WITH_LEARNERS = 64  # trials; a state-space fit takes as long as so many
 _PRECISE = -3.5  # an early score that is far better than any timid network's
-_NEARER = 4  # the factor by which a horizon is cut, if such a network keeps less of that score
+_LOST = -1.0  # a score that a timid network can reach
+_NEARER = 4  # the factor by which the horizon is then cut
 _FORECASTER_TRIALS, _FILTER_TRIALS = 192, 128
 
 
@@ -231,7 +232,7 @@ def _soon_lost(trials: Sequence[Trial]) -> bool:
     A timid one that follows only the slow changes would then beat those that learn the dynamics.
     """
     early = min(trial.early for trial in trials)
-    return early < _PRECISE and min(trial.score for trial in trials) > early / _NEARER
+    return early < _PRECISE and min(trial.score for trial in trials) > _LOST
 
 
 def _objective_of(search: Search) -> ForecastObjective:
