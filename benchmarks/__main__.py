@@ -22,6 +22,7 @@ SECTIONS = {
     "boxes": "boxes",
     "calls": "calls",
     "commands": "commands",
+    "lengths": "lengths",
     "memory": "memory",
     "window": "window",
     "spread": "spread",
@@ -29,7 +30,9 @@ SECTIONS = {
     "lorenz": "lorenz",
     "lorenz-large": "lorenz --size 1000 --seen xyz",
     "lorenz-exponents": "lorenz --seen x --aim exponents --parameters all",
+    "noise": "noise",
     "contest": "contest",
+    "contest-clean": "contest --noise 0",
     "laser": "laser",
     "competition": "laser --competition --keys 10",
     "intervals": "intervals",
@@ -38,7 +41,8 @@ SECTIONS = {
     "spatial": "spatial",
     "local": "local",
 }
-WITH_DATA = {"ranges": "ranges"}
+WITH_DATA = {"ranges": "ranges", "records": "records"}
+WITH_CASES = ("noise", "contest", "contest-clean")  # which share their runs
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",
     "gpu-sweeps": "sweeps --peers ORC --settings 125 --many 0",
@@ -53,6 +57,8 @@ def run(sections, results, data):
             module, *options = EVERY[name].split()
             if name in WITH_DATA:
                 options += ["--data", data]
+            if name in WITH_CASES:
+                options += ["--results", results / "cases"]
             draft = path.with_suffix(".draft")
             command = [sys.executable, "-m", f"benchmarks.{module}", *options, "--out", draft]
             subprocess.run(command, check=True, env=ENVIRONMENT)

@@ -1,6 +1,6 @@
 """Sixteen chaotic flows, with the parameters that Gilpin's dysts lists, and tasks made from them.
 
-Each is sampled about a hundred times a period. The search was developed on the first eight.
+Each is sampled about a hundred times a period.
 """
 
 import functools
@@ -57,43 +57,64 @@ FLOWS = {
     "genesio-tesi": (lambda x, y, z: (y, z, x**2 - x - 1.1 * y - 0.44 * z),
                      0.06, (-0.05, -0.26, 0.34)),
 }
+OTHERS = {
+    "yu-wang": (lambda x, y, z: (10 * (y - x), 40 * x - 2 * x * z, jnp.exp(x * y) - 2.5 * z),
+                0.005, (2.2, 2.4, 28)),
+    "lorenz-16": (lambda x, y, z: (16 * (y - x), x * (45.92 - z) - y, x * y - 4 * z),
+                  0.01, (1, 1, 1)),
+}
 # fmt: on
-DEVELOPMENT = list(FLOWS)[:8]
-TRAINING, SEEN, SPAN = 10_000, 500, 16_000
+TRAINING, SEEN, SPAN = 10_000, 800, 16_000
+
+
+def system(name):
+    field, dt, start = (FLOWS | OTHERS)[name]
+    substeps = 32 if name == "chua" else 4  # its kinks need short steps
+    return jx.systems.Flow(lambda p: jnp.stack(field(*p)), dt, substeps=substeps, start=start)
 
 
 @functools.cache
 def flow(name):
-    """The flow and its largest Lyapunov exponent."""
-    field, dt, start = FLOWS[name]
-    substeps = None if name == "chua" else 4  # Chua's kinks need steps that adapt
-    system = jx.systems.Flow(lambda p: jnp.stack(field(*p)), dt, substeps=substeps, start=start)
-    steps = 20_000 if name == "chua" else 100_000
-    return system, float(jx.lyapunov(system, system.start, 1, steps).exponents[0])
+    """The system and its Lyapunov exponents."""
+    own = system(name)
+    return own, np.asarray(jx.lyapunov(own, own.start, 3, 500_000).exponents)
 
 
 class Task(NamedTuple):
-    """Training data; and from later starts, what a forecast sees and the truth without noise."""
+    """Training data; and from later starts, what a forecast sees and the truth without noise.
+
+    `clean` is the training data without their `noise`, and `origins` are the true states at which
+    the `recent` samples begin.
+    """
 
     training: np.ndarray
+    clean: np.ndarray
+    noise: np.ndarray
+    origins: np.ndarray
     recent: np.ndarray
     truth: np.ndarray
     dt: float
     exponent: float
 
     @classmethod
-    def of(cls, system, exponent, channels, noise=0.0, seed=0, starts=32):
-        dt = float(system.dt)
-        ahead = min(int(45 / (exponent * dt)), 12_000)
+    def of(cls, system, exponents, channels, noise=0.0, seed=0, starts=32):
+        dt, exponent = float(system.dt), float(np.max(exponents))
+        ahead = min(int((15 if noise else 45) / (exponent * dt)), 12_000)
         length = TRAINING + SPAN + ahead
-        orbit = jx.orbit(system, system.start + 0.001 * seed, length, discard=3000)[0]
-        clean = np.asarray(orbit)[:, channels]
-        jitter = np.random.default_rng(seed).normal(size=clean.shape)
-        seen = clean + noise * clean.std(axis=0) * jitter
+        orbit = np.asarray(jx.orbit(system, system.start + 0.001 * seed, length, discard=3000)[0])
+        clean = orbit[:, channels]
+        size = noise * clean.std(axis=0)
+        seen = clean + size * np.random.default_rng(seed).normal(size=clean.shape)
         starts = TRAINING + np.linspace(SEEN, SPAN, starts).astype(int)
-        recent = np.stack([seen[k - SEEN : k] for k in starts])
         return cls(
-            seen[:TRAINING], recent, np.stack([clean[k : k + ahead] for k in starts]), dt, exponent
+            training=seen[:TRAINING],
+            clean=clean[:TRAINING],
+            noise=size,
+            origins=orbit[starts - SEEN],
+            recent=np.stack([seen[k - SEEN : k] for k in starts]),
+            truth=np.stack([clean[k : k + ahead] for k in starts]),
+            dt=dt,
+            exponent=exponent,
         )
 
     def valid_time(self, values):

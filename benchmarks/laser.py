@@ -45,7 +45,7 @@ def beside_the_peer(report, keys):
 
 def competition(report, keys):
     training, truth, rows = SERIES[:1000], SERIES[1000:1100], []
-    report.table("Key", "NMSE, one network", "Median of an ensemble of 20")
+    report.table("Key", "NMSE, one model", "Median of an ensemble of 20")
     for seed in range(keys):
         found = jx.autofit(training, key=jax.random.key(seed), progress=False)
         whole, states = jx.ensemble(found.model, training, 20, key=jax.random.key(seed))

@@ -1,181 +1,87 @@
-"""autofit through measurement noise, beside the best that the true equations can do.
+"""autofit through measurement noise, beside the best that the true equations can do."""
 
-The limit is the valid time of those equations, started by a Kalman filter on the same samples. Each
-case is a file in the results folder, so a stopped run goes on where it was.
-"""
-
-import functools
 import itertools
-import json
-from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy.signal import savgol_filter
 
-import jaxesn as jx
-from jaxesn.atomic import replacing
+from . import cases, flows
+from .cases import CHANNELS, Case
+from .common import Report, machine, parser
 
-from . import flows
-from .common import Report, machine, once, parser
-
-SEEN, STARTS, LYAPUNOV_TIMES = 800, 64, 25
-CHANNELS = {"xyz": 3, "x": 1}
-# fmt: off
-MORE = {
-    "yu-wang": (lambda x, y, z: (10 * (y - x), 40 * x - 2 * x * z, jnp.exp(x * y) - 2.5 * z),
-                0.005, (2.2, 2.4, 28)),
-    "lorenz-16": (lambda x, y, z: (16 * (y - x), x * (45.92 - z) - y, x * y - 4 * z),
-                  0.01, (1, 1, 1)),
-}
-# fmt: on
+NOISES, KEYS, CLEAN_KEYS = (0.01, 0.1), 10, 3
 
 
-@functools.cache
-def flow(name):
-    """The flow, in steps that leave no error of note, and its three exponents."""
-    field, dt, start = (flows.FLOWS | MORE)[name]
-    substeps = 32 if name == "chua" else 4
-    system = jx.systems.Flow(lambda p: jnp.stack(field(*p)), dt, substeps=substeps, start=start)
-    return system, np.asarray(jx.lyapunov(system, system.start, 3, 500_000).exponents)
+def run_of(results, *case):
+    case = Case(*case)
+    return results.ours(case) | (results.yardsticks(case) if case.noise else {})
 
 
-def limit(system, recent, first, noise, steps):
-    """Forecasts by the true equations. Their filter starts within the noise of the truth."""
-    options = {"start": first, "spread": noise.max(), "noise": noise, "smooth": False}
-    last = jx.kalman(system, recent, process_noise=1e-5 * noise.min(), **options).states[:, -1]
-    return jax.vmap(lambda point: jx.orbit(system, point, steps)[0])(last)[..., : len(noise)]
-
-
-def best_savitzky_golay(noisy, clean):
-    """The error that is left by the best window and order, chosen by looking at the truth."""
-    choices = itertools.product(np.unique(np.geomspace(3, 50, 16).astype(int)), (2, 4, 6))
-    errors = (savgol_filter(noisy, 2 * half + 1, order, axis=0) - clean for half, order in choices)
-    return min(np.sqrt(np.mean((error / clean.std(axis=0)) ** 2)) for error in errors)
-
-
-def play(name, seen, share, key):
-    system, exponents = flow(name)
-    dt, channels, count = float(system.dt), CHANNELS[seen], flows.TRAINING
-    steps = int(LYAPUNOV_TIMES / (exponents[0] * dt))
-    length = count + flows.SPAN + steps
-    orbit = np.asarray(jx.orbit(system, system.start + 0.001 * key, length, discard=3000)[0])
-    clean, spread = orbit[:, :channels], orbit[:count, :channels].std(axis=0)
-    noisy = clean + share * spread * np.random.default_rng(key).normal(size=clean.shape)
-    starts = count + np.linspace(SEEN, flows.SPAN, STARTS).astype(int)
-    recent = np.stack([noisy[k - SEEN : k] for k in starts])
-    truth = np.stack([clean[k : k + steps] for k in starts])
-
-    def valid(values):
-        return float(np.median(jx.valid_time(values, truth, scale=spread, dt=dt)) * exponents[0])
-
-    jax.clear_caches()  # a user's first call compiles too
-    options = {"dt": dt, "key": jax.random.key(key), "progress": False}
-    seconds, found = once(lambda: jx.autofit(noisy[:count], **options))
-    model = found.model
-    spectrum = jx.lyapunov(model, found.state, 3)
-    result = {
-        "family": found.best.family,
-        "seconds": seconds,
-        "valid": valid(jx.forecast(model, jx.synchronize(model, recent), steps)[0]),
-        "true": exponents.tolist(),
-        "exponents": spectrum.exponents.tolist(),
-        "errors": spectrum.errors.tolist(),
-        "trusted": spectrum.trusted.tolist(),
-    }
-    if share:
-        left = (jx.denoise(model, noisy[:count]).values - clean[:count]) / spread
-        noise = np.asarray(getattr(model, "noise", np.nan)) / (share * spread)
-        result |= {
-            "limit": valid(limit(system, recent, orbit[starts - SEEN], share * spread, steps)),
-            "noise": float(np.abs(noise - 1).max()),
-            "left": float(np.sqrt(np.mean(left**2)) / share),
-            "savitzky": float(best_savitzky_golay(noisy[:count], clean[:count]) / share),
-        }
-    return result
-
-
-def result_of(folder, *case):
-    path = folder / f"{' '.join(map(str, case))}.json"
-    if not path.exists():
-        with replacing(path) as file:
-            file.write(json.dumps(play(*case)).encode())
-    return json.loads(path.read_text())
-
-
-def misses(result):
+def misses(run):
     """Each exponent's error as a share of it; for the zero one, of the largest."""
-    true = np.array(result["true"])
-    return np.abs(result["exponents"] - true) / np.abs(true[[0, 0, 2]])
+    true = np.array(run["true"])
+    return np.abs(run["exponents"] - true) / np.abs(true[[0, 0, 2]])
 
 
-def share_of_limit(result):
-    return result["valid"] / result["limit"]
+def share_of_limit(run):
+    return run["valid"] / run["limit"]
 
 
-def spread_of(values, form):
-    """The median, and the range."""
-    return "{} ({} to {})".format(*(format(x, form) for x in np.quantile(values, [0.5, 0, 1])))
+def third(run):
+    error = "" if np.isnan(run["errors"][2]) else f" ± {run['errors'][2]:.2g}"
+    return f"{run['exponents'][2]:.2f}{error}{'' if run['trusted'][2] else '?'}"
 
 
-def lorenz(report, folder, keys):
+def lorenz(report, results):
     report.table(
-        "Seen, noise",
-        "Share of the limit, by key",
-        "Error of the third exponent, by key",
+        "Lorenz",
+        "Share of the limit: median, eighth best, worst",
+        "Error of the third exponent: the same",
         "Keys with all three trusted",
         "Worst error of the noise",
-        "Noise left by `denoise`",
-        "By Savitzky–Golay",
-        "Seconds",
+        "Most noise left by `denoise`",
+        "Least by Savitzky–Golay",
     )
-    everything = []
-    for seen, share in itertools.product(CHANNELS, (0.01, 0.1)):
-        runs = [result_of(folder, "lorenz", seen, share, key) for key in range(keys)]
+    for seen, noise in itertools.product(CHANNELS, NOISES):
+        runs = [run_of(results, "lorenz", seen, noise, key) for key in range(KEYS)]
+        shares = sorted(map(share_of_limit, runs), reverse=True)
+        errors = sorted(misses(run)[2] for run in runs)
         report.row(
-            f"{seen}, {share:.0%}",
-            " ".join(f"{x:.2f}" for x in sorted(map(share_of_limit, runs))),
-            " ".join(f"{x:.1%}" for x in sorted(misses(run)[2] for run in runs)),
+            f"{seen}, {noise:.0%} noise",
+            ", ".join(f"{x:.2f}" for x in (np.median(shares), shares[7], shares[-1])),
+            ", ".join(f"{x:.1%}" for x in (np.median(errors), errors[7], errors[-1])),
             sum(all(run["trusted"]) for run in runs),
-            f"{max(run['noise'] for run in runs):.1%}",
-            spread_of([run["left"] for run in runs], ".0%"),
-            f"{np.median([run['savitzky'] for run in runs]):.0%}",
-            spread_of([run["seconds"] for run in runs], ".0f"),
+            f"{np.max([run['noise'] for run in runs]):.1%}",
+            f"{max(run['left'] for run in runs):.0%}",
+            f"{min(run['savitzky'] for run in runs):.0%}",
         )
-        everything += runs
-    return everything
+        yield from runs[noise == 0.01 :]  # the table of flows has that first key too
 
 
-def clean(report, folder, keys):
-    report.table("From clean x", "Key", "Family", "Valid time", "Third exponent", "True", "Trusted")
-    runs = []
-    for name, key in itertools.product(("lorenz", "lorenz-16"), range(keys)):
-        runs.append(run := result_of(folder, name, "x", 0.0, key))
-        third = (f"{run[kind][2]:.2f}" for kind in ("exponents", "true"))
-        report.row(name, key, run["family"], run["valid"], *third, run["trusted"][2])
-    return runs
-
-
-def each_flow(report, folder, _keys):
-    columns = ("valid time / limit", "share", "family", "seconds")
-    report.table("1% noise", *(f"{seen}: {column}" for seen in CHANNELS for column in columns))
-    results = {}
+def each_flow(report, results):
+    columns = ("limit", "share", "third exponent")
+    report.table("1% noise", "True third", *(f"{x}: {y}" for x in CHANNELS for y in columns))
+    shares = {}
     for name in [*flows.FLOWS, "yu-wang"]:
-        results[name] = [result_of(folder, name, seen, 0.01, 0) for seen in CHANNELS]
-        cells = [
-            (
-                "{valid:.1f} / {limit:.1f}".format(**run),
-                f"{share_of_limit(run):.2f}",
-                run["family"].split()[0],
-                round(run["seconds"]),
-            )
-            for run in results[name]
-        ]
-        report.row(name, *cells[0], *cells[1])
-    shares = np.median([list(map(share_of_limit, results[name])) for name in flows.FLOWS], axis=0)
-    report.row("Median of the first 16", *(x for s in shares for x in ("", f"{s:.2f}", "", "")))
-    return list(itertools.chain(*results.values()))
+        runs = [run_of(results, name, seen, 0.01) for seen in CHANNELS]
+        shares[name], cells = list(map(share_of_limit, runs)), []
+        for run, share in zip(runs, shares[name], strict=True):
+            mark = "" if run["family"] == "state-space" else " (ESN)"
+            cells += [f"{run['limit']:.1f}", f"{share:.2f}{mark}", third(run)]
+        report.row(name, f"{runs[0]['true'][2]:.2f}", *cells)
+        yield from runs
+    medians = np.median([shares[name] for name in flows.FLOWS], axis=0)
+    report.row("Median of the first 16", "", *(x for m in medians for x in ("", f"{m:.2f}", "")))
+
+
+def clean(report, results):
+    report.table("From clean x", "True third", "Third exponent, by key", "Valid time, by key")
+    for name, label in (("lorenz", "10, 28, 8/3"), ("lorenz-16", "16, 45.92, 4")):
+        runs = [run_of(results, name, "x", 0.0, key) for key in range(CLEAN_KEYS)]
+        times = ", ".join(f"{run['valid']:.1f}" for run in runs)
+        report.row(
+            f"Lorenz at {label}", f"{runs[0]['true'][2]:.2f}", ", ".join(map(third, runs)), times
+        )
+        yield from runs
 
 
 def say_coverage(report, runs):
@@ -185,23 +91,20 @@ def say_coverage(report, runs):
     worst = np.array(list(map(misses, runs)))[trusted].max(initial=0)
     report.say()
     report.say(
-        f"The 95% intervals cover {covered.sum()} of these {covered.size} exponents. "
-        f"{trusted.sum()} are trusted, of which the worst is {worst:.1%} off."
+        f"The 95% intervals cover {covered.sum()} of the {covered.size} exponents of these runs. "
+        f"Of the {trusted.sum()} that are trusted they cover {covered[trusted].sum()}, and the "
+        f"worst is {worst:.1%} off."
     )
-
-
-PARTS = {"lorenz": lorenz, "flows": each_flow, "clean": clean}
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--part", choices=PARTS, default="flows")
-    options.add_argument("--keys", type=int, default=10)
-    options.add_argument("--results", type=Path, default=Path("benchmark-results/noise"))
+    cases.add_option(options)
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())
-    say_coverage(report, PARTS[arguments.part](report, arguments.results, arguments.keys))
+    tables = (table(report, arguments.results) for table in (lorenz, each_flow, clean))
+    say_coverage(report, list(itertools.chain(*tables)))
 
 
 if __name__ == "__main__":

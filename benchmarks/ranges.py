@@ -37,6 +37,11 @@ SYSTEMS = {  # the file and rows to fit, and those to test on
 LONG_RUN, SEEN, UNSCORED = 1000, 600, 50
 
 
+def read(folder, name):
+    """A record's last column."""
+    return pd.read_csv(folder / name).iloc[:, -1:].to_numpy(float)
+
+
 def excess(values, record):
     """How far the values go beyond the record, as a share of its range."""
     low, high = np.nanmin(record), np.nanmax(record)
@@ -45,7 +50,7 @@ def excess(values, record):
 
 def forecasts(folder, name, **search):
     """The excess within the horizon and in a long run, the share held, NMSE and least value."""
-    series = pd.read_csv(folder / name).iloc[:, -1:].to_numpy(float)
+    series = read(folder, name)
     count, horizon = int(0.8 * len(series)), HORIZONS[name]
     model = jx.autofit(series[:count], **search).model
     origins = np.arange(count, len(series) + 1)

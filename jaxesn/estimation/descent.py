@@ -130,10 +130,12 @@ class Filterer:
 
 
 class Innovations(NamedTuple):
-    """Each channel's largest autocorrelation over a few samples, and its root mean square."""
+    """Each channel's largest autocorrelation over a few samples, and its root mean square: over all
+    the data, and in the median stretch."""
 
     correlations: Float[np.ndarray, " channels"]
     size: Float[np.ndarray, " channels"]
+    usual_size: Float[np.ndarray, " channels"]
 
 
 def innovations_of(fit: Fit, view: View) -> Innovations:
@@ -147,10 +149,11 @@ def innovations_of(fit: Fit, view: View) -> Innovations:
     innovation, precision = (np.asarray(part)[rows] for part in filterer.trace.correction[:2])
     white, lags = innovation * np.sqrt(precision), range(1, min(_LAGS, len(innovation) - 1) + 1)
     sums = [np.sum(white[lag:] * white[:-lag], axis=(0, 2)) for lag in lags]
-    counts = np.maximum(np.count_nonzero(precision, axis=(0, 2)), 1)
+    squares, counts = np.sum(innovation**2, axis=0), np.count_nonzero(precision, axis=0)
     return Innovations(
         correlations=np.abs(sums).max(axis=0) / np.sum(white**2, axis=(0, 2)),
-        size=np.sqrt(np.sum(innovation**2, axis=(0, 2)) / counts),
+        size=np.sqrt(squares.sum(axis=1) / np.maximum(counts.sum(axis=1), 1)),
+        usual_size=np.sqrt(np.ma.median(np.ma.divide(squares, counts), axis=1).filled(0)),
     )
 
 

@@ -139,7 +139,8 @@ class StateSpaceRecipe(Recipe):
                 fit, view, _ROUNDS, tolerance=_TOLERANCE, hold_process=self.exact, weights=weights
             )
             innovations = None if fit.states is None else innovations_of(fit, view)
-            if innovations is None or not innovations.size.max() < 1:  # worse than the mean
+            # A draw may lose a stretch that it gave little weight. Most must beat the mean.
+            if innovations is None or not innovations.usual_size.max() < 1:
                 raise NumericalError(
                     "The state-space model cannot follow these data. If they are in other units, "
                     "or of another system, give them to autofit."

@@ -137,6 +137,13 @@ def test_refit_finds_another_noise_in_several_series_with_gaps(found, lorenz):
         jx.finetune(found.model, louder)
 
 
+def test_one_stretch_that_it_cannot_follow_does_not_end_a_fit(found, x):
+    series = x[:SAMPLES].copy()
+    series[3200:3400] = 60 * white((200, 1))
+    model, _ = jx.refit(found.model, series)
+    assert model.fitting.residual[0] > 1
+
+
 def test_the_intervals_of_its_posterior_cover(found, x):
     whole, _ = jx.ensemble(found.model, x[:SAMPLES], 5)
     starts = np.arange(SAMPLES + 300, 15_500, 100)

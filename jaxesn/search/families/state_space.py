@@ -24,6 +24,7 @@ from .base import Family, Problem
 _LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
 _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
 _NEAR_NOISE = 1.05
+_FAINT = 3e-3  # noise, as a share of the spread, that may be no more than the model's own error
 _FEWEST_IN_EACH = 30  # of several series, on average
 _FEWEST_SAMPLES = 200  # of each channel, after the washouts
 _SHORTEST_PERIOD = 5.0  # samples; with fewer the data show no flow
@@ -78,7 +79,7 @@ class StateSpaces(Family):
             except np.linalg.LinAlgError:  # degenerate data; the networks may still do
                 fits = []
             self.verdict = self._verdict(record, fits, scaling)
-            if fits and not record.is_clean:
+            if fits and _shows_noise(record, fits[0][0]):
                 self._lead_needed = 0.0 if _leaves_only_noise(record, *fits[0]) else _CLEAR_LEAD
         for fit, exact in fits:
             settings = {
@@ -146,10 +147,9 @@ class StateSpaces(Family):
             return (
                 "The state-space family gave up: no flow in a few coordinates came near the data."
             )
-        fit, samples = fits[0][0], record.whole.measured // record.channels
-        white = are_white(innovations_of(fit, record.whole).correlations, samples)
+        fit = fits[0][0]
         spread, names = np.asarray(scaling.scale), self.problem.dataset.names
-        findings = noise_in_words(fit.noise**0.5 * spread, spread, names, white)
+        findings = noise_in_words(fit.noise**0.5 * spread, spread, names, _is_white(record, fit))
         return f"By the state-space model: {findings}"
 
 
@@ -168,6 +168,17 @@ def _unsuited(record: Record, rival: float) -> str:
     ):
         return "there is no noise to take out"
     return ""
+
+
+def _is_white(record: Record, fit: Fit) -> bool:
+    correlations = innovations_of(fit, record.whole).correlations
+    return are_white(correlations, record.whole.measured // record.channels)
+
+
+def _shows_noise(record: Record, fit: Fit) -> bool:
+    """Whether the data are noisy. Clean data that turn sharply only seem so, and on those a network
+    can still gain by orders of magnitude."""
+    return not record.is_clean and (fit.noise.max() > _FAINT**2 or _is_white(record, fit))
 
 
 def _leaves_only_noise(record: Record, fit: Fit, exact: bool) -> bool:
