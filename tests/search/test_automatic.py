@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import lfilter
 
 import jaxesn as jx
 from jaxesn.models import RidgeRecipe
@@ -123,8 +122,8 @@ def test_a_time_limit_ends_the_search_early(lorenz):
 @pytest.fixture(scope="module")
 def soon_lost():
     """Smoothed noise, which can be forecast precisely for some samples, but not for a period."""
-    random = np.random.default_rng(0)
-    return gaussian_filter1d(lfilter([1], [1, -0.97], random.normal(size=3000)), 8)
+    white = np.random.default_rng(0).normal(size=6000)[3000:]
+    return gaussian_filter1d(white, 3, truncate=8)
 
 
 def test_a_horizon_that_no_network_reaches_is_cut(soon_lost):
