@@ -27,10 +27,16 @@ class Record:
         period: Their time scale, in samples.
     """
 
-    def __init__(self, series: list[Float[np.ndarray, "time channels"]], washout: int) -> None:
+    def __init__(
+        self,
+        series: list[Float[np.ndarray, "time channels"]],
+        washout: int,
+        most_noise: float = math.inf,
+    ) -> None:
+        """Clean data that turn sharply seem noisy, unless `most_noise` bounds the variance."""
         values = np.concatenate(series)
         apart = [pad(item, len(item) + 1, np.nan) for item in series]
-        self.noise = guesses.noise_variance(np.concatenate(apart))
+        self.noise = np.minimum(guesses.noise_variance(np.concatenate(apart)), most_noise)
         self.period = guesses.period_of(values, self.noise)
         self.segments = Segments.of(series, washout, self.period)
 

@@ -252,13 +252,13 @@ class Search:
             raise
 
     def _learned(self, family: Family) -> Iterator[list[Proposal]]:
-        rival = self.ranked[0].score if self.tried else np.inf
+        rivals, objective = self.ranked, getattr(self.judge, "objective", None)
         self.families[family.name] = family
 
         def time_left() -> float:
             return _LEARNING * self.seconds - self._clock()
 
-        for settings in family.candidates(getattr(self.judge, "objective", None), rival, time_left):
+        for settings in family.candidates(objective, rivals, time_left):
             yield [Proposal(family, 0, settings, reach=0.0)]
 
     def _is_settled(self) -> bool:

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from jaxtyping import Bool, PRNGKeyArray
@@ -12,6 +12,9 @@ from ...data import Dataset
 from ...models import Recipe
 from ...reservoirs import Reservoir
 from ..space import Settings, Space
+
+if TYPE_CHECKING:
+    from ..trials import Trial
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,13 +101,13 @@ class Family(abc.ABC):
         return {name: self.space[name].opening(shares[name]) for name in self.space}, 2.5
 
     def candidates(
-        self, objective: Any, rival: float, time_left: Callable[[], float]
+        self, objective: Any, rivals: Sequence["Trial"], time_left: Callable[[], float]
     ) -> Iterator[Settings]:
         """For a family that `learns`, the settings that are worth a trial.
 
         Args:
             objective: What will judge them. Nothing may be learned from the data that it holds out.
-            rival: The best score so far; infinite if there is none.
+            rivals: The trials so far, best first. There may be none.
             time_left: The seconds that the search still has.
         """
         raise NotImplementedError(f"{self.name} does not learn its settings.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
@@ -20,6 +20,9 @@ from ...evaluation import ForecastObjective
 from ...models import Recipe
 from ..space import Settings, Space
 from .base import Family, Problem
+
+if TYPE_CHECKING:
+    from ..trials import Trial
 
 _LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
 _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
@@ -59,17 +62,21 @@ class StateSpaces(Family):
         return self._recipes[tuple(settings.values())]
 
     def candidates(
-        self, objective: ForecastObjective, rival: float, time_left: Callable[[], float]
+        self,
+        objective: ForecastObjective,
+        rivals: Sequence["Trial"],
+        time_left: Callable[[], float],
     ) -> Iterator[Settings]:
         holdout, scaling = objective.holdout, Scaling.over(self.problem.dataset.series)
         series = scaled_series(holdout.fold(holdout.masks[-1]), scaling)
+        rival = rivals[0].score if rivals else math.inf
         competes = math.isfinite(rival)
         obstacle = self._obstacle(series, holdout.washout)
         if competes and time_left() < _LEAST_SECONDS:
             obstacle = obstacle or "too few seconds were left"
         with on_host_in_float64():
             if not obstacle:
-                record = Record(series, holdout.washout)
+                record = Record(series, holdout.washout, _most_noise(rivals, series[0].shape[1]))
                 obstacle = _unsuited(record, rival)
             if obstacle:
                 self.verdict = f"No state-space model was tried: {obstacle}."
@@ -151,6 +158,12 @@ class StateSpaces(Family):
         spread, names = np.asarray(scaling.scale), self.problem.dataset.names
         findings = noise_in_words(fit.noise**0.5 * spread, spread, names, _is_white(record, fit))
         return f"By the state-space model: {findings}"
+
+
+def _most_noise(rivals: Sequence["Trial"], channels: int) -> float:
+    """A bound on any channel's noise variance, since no forecast can have less error than that."""
+    least_error = math.exp(min((trial.early for trial in rivals), default=math.inf))
+    return channels * least_error
 
 
 def _unsuited(record: Record, rival: float) -> str:
