@@ -5,7 +5,7 @@ import dataclasses
 import jax
 
 import jaxesn as jx
-from jaxesn.models.forecasting import closed_loop
+from jaxesn.models.loops import closed_loop
 
 from .common import Report, machine, parser, side_by_side
 from .spatial import DT, HEADER, TRAINING, exponent_of, field, test

@@ -12,7 +12,9 @@ import pandas as pd
 
 import jaxesn as jx
 
+from . import identification
 from .common import Report, machine, parser
+from .identification import SYSTEMS, UNSCORED
 
 HORIZONS = {
     "sunspots.csv": 11,
@@ -26,15 +28,7 @@ HORIZONS = {
     "records/transformer_load.csv": 48,
     "santafe_laser.csv": 100,
 }
-SYSTEMS = {  # the file and rows to fit, and those to test on
-    "tanks": [("cascaded_tanks_train", 0, None), ("cascaded_tanks_test", 0, None)],
-    "silverbox": [("silverbox", 40650, 105712), ("silverbox", 100, 40575)],
-    "wiener-hammerstein": [
-        ("wiener_hammerstein", 5200, 105200),
-        ("wiener_hammerstein", 105200, 184000),
-    ],
-}
-LONG_RUN, SEEN, UNSCORED = 1000, 600, 50
+LONG_RUN, SEEN = 1000, 600
 
 
 def read(folder, name):
@@ -67,10 +61,8 @@ def forecasts(folder, name, **search):
 
 def simulations(folder, name, **search):
     """The same for a filter, which is started from rest at the first row of the test."""
-    training, test = (
-        pd.read_csv(folder / "systems" / f"{file}.csv").to_numpy()[first:end]
-        for file, first, end in SYSTEMS[name]
-    )
+    parts = SYSTEMS[name].training, SYSTEMS[name].tests[0]
+    training, test = (identification.read(folder, *part).T for part in parts)
     model = jx.autofit(training[:, 0], training[:, 1], **search).model
     values = np.asarray(jx.predict(model, test[:, 0])[0])[:, 0]
     held = np.isin(values, np.asarray(model.limits))

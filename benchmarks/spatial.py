@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 import jaxesn as jx
-from jaxesn.models.forecasting import closed_loop
+from jaxesn.models.loops import closed_loop
 
 from .common import Report, machine, parser
 

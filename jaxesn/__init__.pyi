@@ -41,6 +41,8 @@ from .models import fit_pieces as fit_pieces
 from .models import forecast as forecast
 from .models import predict as predict
 from .models import refit as refit
+from .models import residuals as residuals
+from .models import simulate as simulate
 from .models import synchronize as synchronize
 from .report import write_report as write_report
 from .reservoirs import ESN as ESN
@@ -51,6 +53,7 @@ from .reservoirs import Local as Local
 from .reservoirs import Reservoir as Reservoir
 from .reservoirs import drive as drive
 from .search import autofit as autofit
+from .search import backtest as backtest
 from .search import ensemble as ensemble
 from .search import finetune as finetune
 from .search import sweep as sweep

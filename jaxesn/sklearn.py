@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .checks import as_count, as_setting
 from .data import Dataset, Scaling
 from .data.series import as_series_list, as_targets
+from .data.statistics import mean_period
 from .errors import DataError
 from .models import fit
 from .models.classification import Pooling, calibrate
@@ -33,6 +34,9 @@ from .search.ridges import best_ridge
 
 __all__ = ["ESNClassifier", "ESNRegressor"]
 
+_LEAKS_IN_A_PERIOD = 12  # a network that forgets faster sees too little of a slow signal
+_LEAST_WASHOUT, _PERIODS_IN_A_WASHOUT = 100, 5
+
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class _Estimator(BaseEstimator):
@@ -40,7 +44,7 @@ class _Estimator(BaseEstimator):
     spectral_radius: float = 0.9
     input_scale: float | None = None
     bias_scale: float = 1.0
-    leak: float = 1.0
+    leak: float | None = 1.0
     ridge: float | None = None
     washout: int | None = None
     squares: bool = False
@@ -74,20 +78,25 @@ class _Estimator(BaseEstimator):
         items = [item.astype(self.dtype, copy=False) for item in items]
         return as_series_list(items, "X", channels=channels, dtype=self.dtype, several=True)
 
-    def _draw(self) -> tuple[Reservoir, Any]:
+    def _draw(self, period: float = 1.0) -> tuple[Reservoir, Any]:
         key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
         channels = self.n_features_in_
+        leak = min(_LEAKS_IN_A_PERIOD / period, 1.0) if self.leak is None else self.leak
         esn = ESN.random(
-            self.size, channels, key=key, spectral_radius=self.spectral_radius, leak=self.leak,
+            self.size, channels, key=key, spectral_radius=self.spectral_radius, leak=leak,
             input_scale=0.4 / channels**0.5 if self.input_scale is None else self.input_scale,
             bias_scale=self.bias_scale, dtype=self.dtype,
         )  # fmt: skip
         return Augmented(esn, squares=True) if self.squares else esn, key
 
     def _fit_steps(self, inputs: list[np.ndarray], targets: list[np.ndarray]) -> None:
-        reservoir, key = self._draw()
+        period = min(map(mean_period, (inputs, targets))) if self.leak is None else 1.0
+        reservoir, key = self._draw(period)
         dataset = Dataset.of(inputs, targets, washout=self.washout, channels=reservoir.inputs)
-        washout = min(dataset.washout, 100) if self.washout is None else dataset.washout
+        washout = dataset.washout
+        if self.washout is None:
+            wanted = max(_LEAST_WASHOUT, round(_PERIODS_IN_A_WASHOUT * period))
+            washout = min(wanted, min(map(len, inputs)) // 5)
         if as_count(self.trials, "trials", 0):
             found = autofit(
                 inputs,
@@ -136,14 +145,19 @@ class ESNRegressor(RegressorMixin, _Estimator):
     goes on from its end, unless X begins with a jump. Then the first outputs are rough.
 
     Args:
-        size, spectral_radius, bias_scale, leak: As in `ESN.random`.
+        size, spectral_radius, bias_scale: As in `ESN.random`.
+        leak: By default it follows the time scale of X or y, whichever is quicker: it is 12 over
+            the samples in a period, and at most one.
         input_scale: On standardised inputs; by default it falls with the number of channels.
         ridge: By default chosen by cross-validation, and kept as `ridge_`.
-        washout: Rows left out at the start of each sequence: by default a fifth, up to 100.
+        washout: Rows left out at the start of each sequence: by default a fifth, up to 100; or
+            up to five periods, if that is more and the leak follows them.
         squares: Let the readout see the squares of the states too.
         trials: Search so many settings of the reservoir and ridge, in place of those above.
         dtype: The precision of the computation, whatever JAX's flag says.
     """
+
+    leak: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -193,7 +207,8 @@ class ESNClassifier(ClassifierMixin, _Estimator):
 
     Args:
         phases: Overlapping stretches of a sequence, over each of which the states are averaged.
-            One ignores when things happen. The other arguments are those of `ESNRegressor`.
+            One ignores when things happen. The other arguments are those of `ESNRegressor`,
+            but that the leak is one by default.
     """
 
     spectral_radius: float = 0.2

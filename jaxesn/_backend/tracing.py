@@ -46,6 +46,16 @@ def to_device(tree: Tree) -> Tree:
         return jax.tree.map(move, tree)
 
 
+def in_precision(tree: Tree, dtype: np.dtype) -> Tree:
+    """The tree on the host, with its real numbers in this precision."""
+
+    def cast(leaf: Any) -> np.ndarray:
+        leaf = np.asarray(leaf)
+        return leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf
+
+    return jax.tree.map(cast, tree)
+
+
 def is_key(leaf: Any) -> bool:
     """Whether it is a random key, which NumPy cannot hold."""
     return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

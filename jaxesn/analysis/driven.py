@@ -54,7 +54,7 @@ class Listener(Reservoir):
 
 
 def as_reservoir(network: Reservoir | Forecaster) -> Reservoir:
-    return Listener(network) if isinstance(network, Forecaster) else network
+    return Listener(network.without_blend()) if isinstance(network, Forecaster) else network
 
 
 def familiar_series(model: Forecaster, series: Any) -> Any:

@@ -79,7 +79,7 @@ def equilibria(
     model = None
     if isinstance(system, Forecaster):
         data = observations(system, series)
-        cloud, washout = drive(Listener(system), data)[0], system.fitting.washout
+        cloud, washout = drive(Listener(system.without_blend()), data)[0], system.fitting.washout
         model = unnamed(system)
         system, cloud = model.dynamics.unguarded(), model.point_of(cloud)
         if not isinstance(system, Forecaster):  # equations, whose own points are the starts
@@ -105,7 +105,7 @@ def equilibria(
             _equilibrium(system, *pick((runs, places, distances, found), order[slot]))
             for slot in range(found.sum() if concrete else min(slots, len(order)))
         ]
-    if model is not None and not isinstance(system, Forecaster):
+    if model is not None and model.dimension != system.dimension:
         points = [_in_terms_of(model, point) for point in points]
     return [_tidied(point, tolerance) for point in points] if concrete else points
 

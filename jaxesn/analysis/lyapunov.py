@@ -73,6 +73,8 @@ def lyapunov(
     """
     if not isinstance(system, Forecaster):
         return along_orbit(system, x0, k, steps, discard=discard)
+    start, system = system.as_point(x0), system.without_blend()
+    x0 = start[: system.dimension]
     if system.known:
         found = _with_inputs(system, x0, k, steps, discard, series)
     else:

@@ -19,7 +19,7 @@ from .._backend import devices
 from ..checks import as_count
 from ..errors import NumericalError
 from ..models import Forecaster, refit, synchronize
-from ..models.forecasting import closed_loop
+from ..models.loops import closed_loop
 from .driven import Listener, conditional_exponents, observations
 from .exponents import Spectrum, growth_rates
 from .posterior import of_model, sizes
@@ -59,6 +59,7 @@ class Trust:
 
 def exponents_along(model: Forecaster, series: Any, k: int) -> Spectrum:
     """The exponents of the model's closed loop, with Jacobians taken along a measured series."""
+    model = model.without_blend()
     values, k = observations(model, series), as_count(k, "k")
     with devices.for_stepping(model, model.dimension):
         return _along(model, values, k, int(model.fitting.washout))
@@ -79,6 +80,7 @@ def _along(model: Forecaster, series: Array, k: int, washout: int) -> Spectrum:
 
 def trust(model: Forecaster, series: Any, k: int = 4) -> Trust:
     """Weigh the model's `k` leading exponents, given data like those it was fitted on."""
+    model = model.without_blend()
     values = observations(model, series)[-_LONGEST:]
     if model.posterior is not None:
         k = min(k, model.dynamics.dimension or k)

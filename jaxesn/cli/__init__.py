@@ -86,8 +86,11 @@ def fit(
     aim: Annotated[
         str, Option(help="forecast, or exponents: trade reach for negative exponents.")
     ] = "forecast",
+    horizon: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps ahead, up to which forecasts matter.")
+    ] = None,
     members: Annotated[
-        int, Option(min=1, max=1000, help="Networks in an ensemble, which can give intervals.")
+        int, Option(min=1, max=1000, help="Save an ensemble of so many networks instead.")
     ] = 1,
     keep_outliers: Annotated[
         bool, Option("--keep-outliers", help="Fit codes such as -999, and wild samples, as data.")
@@ -108,7 +111,7 @@ def fit(
     names = None if columns is None else columns.split(",")
     inputs = [] if known is None else known.split(",")
     layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
-    search = {"size": size, "trials": trials, "aim": aim}
+    search = {"size": size, "trials": trials, "aim": aim, "horizon": horizon}
     commands.fit(data, out, names, inputs, dt, layout, keep_outliers, seed, members, **search)
 
 
@@ -129,7 +132,7 @@ def forecast(
     ] = None,
     interval: Annotated[
         float | None,
-        Option(metavar="LEVEL", help="Add an ensemble's intervals at this level, such as 0.9."),
+        Option(metavar="LEVEL", help="Add intervals at this level, such as 0.9."),
     ] = None,
     sheet: Sheet = None,
     time: Time = None,
@@ -146,6 +149,37 @@ def forecast(
 
     layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
     commands.forecast(model, steps, recent, known, layout, out, interval)
+
+
+@app.command()
+def backtest(
+    model: Model,
+    data: Data,
+    horizon: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps in each forecast; by default the fit's.")
+    ] = None,
+    start: Annotated[
+        int | None, Option(min=1, metavar="ROW", help="The rows before the first forecast.")
+    ] = None,
+    interval: Annotated[float, Option(metavar="LEVEL", help="That of the intervals.")] = 0.9,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw the error by lead time here.")
+    ] = None,
+    sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Forecast from many origins in DATA, and score the model beside simple rivals."""
+    _start_jax()
+    from . import commands
+
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    commands.backtest(model, data, layout, out, horizon=horizon, start=start, level=interval)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `jaxesn fit`, `forecast`, `denoise` and `report` do."""
+"""What `jaxesn fit`, `forecast`, `backtest`, `denoise` and `report` do."""
 
 import contextlib
 import dataclasses
@@ -13,15 +13,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import estimation, models
+from .. import estimation, models, search
 from ..atomic import replacing, require_writable
 from ..checks import as_setting
 from ..errors import BadSampleWarning, DataError
 from ..io import Table, Tables, read_table, write_table
 from ..models import Ensemble
 from ..models.forecaster import Forecaster
-from ..search import autofit, ensemble
 from .saved import Layout, Origin, Saved, save_for_table
+
+_PICTURES = (".png", ".svg", ".pdf")
 
 
 def fit(
@@ -34,7 +35,7 @@ def fit(
     keep_outliers: bool,
     seed: int,
     members: int,
-    **search: Any,
+    **options: Any,
 ) -> None:
     if dt is not None:
         as_setting(dt, "--dt", float, above=True)
@@ -43,9 +44,10 @@ def fit(
         table = read_table(data, columns, dt, keep_outliers=keep_outliers, **layout)
     print(table, flush=True)
     key, inputs = jax.random.key(seed), [_channel(name, table) for name in known]
-    found = autofit(table, known=inputs, key=key, keep_outliers=True, **search)  # none is left
+    # The reader has left no outliers.
+    found = search.autofit(table, known=inputs, key=key, keep_outliers=True, **options)
     model, state = (
-        ensemble(found.model, table, members, key=key)
+        search.ensemble(found.model, table, members, key=key)
         if members > 1
         else (found.model, found.state)
     )
@@ -83,10 +85,8 @@ def forecast(
     if out is not None:
         check_output(out, path, recent, known)
     saved = Saved.open(path)
-    if level is not None and not isinstance(saved.whole, Ensemble):
-        raise DataError(
-            f"Intervals need an ensemble, and {path} is one network. Fit with --members 10."
-        )
+    if level is not None and saved.whole is saved.leader and saved.leader.calibration is None:
+        raise DataError(f"{path} holds no held-out errors to make intervals from. Fit it again.")
     names = saved.names or [str(k + 1) for k in range(saved.leader.channels)]
     origins = saved.origins
     if recent is not None:
@@ -123,9 +123,13 @@ def _values(
     model: Forecaster | Ensemble, state: Any, steps: int, inputs: Any, level: float | None
 ) -> np.ndarray:
     """The forecast of each channel, followed by the ends of its interval if a level is given."""
-    if not isinstance(model, Ensemble):
+    band: Any
+    if isinstance(model, Ensemble):
+        band = model.forecast(state, steps, 0.9 if level is None else level, known=inputs)[0]
+    elif level is None:
         return np.asarray(models.forecast(model, state, steps, known=inputs)[0])
-    band = model.forecast(state, steps, 0.9 if level is None else level, known=inputs)[0]
+    else:
+        band = models.intervals(model, state, steps, level, known=inputs)
     if level is None:
         return np.asarray(band.values)
     return np.c_[band.values, np.stack([band.lower, band.upper], axis=-1).reshape(steps, -1)]
@@ -166,6 +170,38 @@ def _coming_inputs(plans: Table | Tables, data: str, origin: Origin, steps: int)
     return coming[:steps]
 
 
+def backtest(path: Path, data: str, layout: Layout, out: Path | None, **options: Any) -> None:
+    if out is not None:
+        check_output(out, path, data)
+        if out.suffix.lower() not in _PICTURES:
+            raise DataError(f"--out {out} is a picture, so end it with {', '.join(_PICTURES)}.")
+    saved = Saved.open(path)
+    if isinstance(saved.whole, Ensemble):
+        raise DataError(f"{path} holds an ensemble. A backtest takes a fit without --members.")
+    result = search.backtest(saved.leader, _longest(saved, data, layout).values, **options)
+    print(result)
+    if out is not None:
+        from matplotlib.figure import Figure
+
+        from .. import plot
+
+        figure = Figure(layout="constrained")
+        plot.backtest(result, ax=figure.subplots())
+        with replacing(out) as file:
+            figure.savefig(file, format=out.suffix[1:].lower())
+        print(f"Wrote {out}")
+
+
+def _longest(saved: Saved, data: str, layout: Layout) -> Table:
+    """The model's channels of the longest series in a file, which is described."""
+    found = saved.read(data, layout)
+    table = max(found.series, key=lambda own: len(own.values))
+    print(found, flush=True)
+    if table.group is not None:
+        print(f"What follows is on the longest series, {' '.join(table.group)}.", flush=True)
+    return table
+
+
 def denoise(path: Path, data: str, layout: Layout, out: Path | None) -> None:
     if out is not None:
         check_output(out, path, data)
@@ -191,11 +227,7 @@ def report(path: Path, data: str, layout: Layout, out: Path) -> None:
     for name in ("report.html", "report.json"):
         check_output(out / name, path, data)
     saved = Saved.open(path)
-    found = saved.read(data, layout)
-    table = max(found.series, key=lambda own: len(own.values))
-    print(found, flush=True)
-    if table.group is not None:
-        print(f"The report is on the longest series, {' '.join(table.group)}.", flush=True)
+    table = _longest(saved, data, layout)
     verification = verify(saved.leader, table.values)
     print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
 

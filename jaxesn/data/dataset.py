@@ -23,6 +23,7 @@ from .series import Series, as_series_list, as_targets
 from .timeline import Sampling
 
 LONGEST_WASHOUT = 200  # by default; by then a usual reservoir has forgotten its start
+_LEAST_WASHOUTS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +132,13 @@ class Dataset:
 
         targets = None if self.targets is None else stretches(self.targets)
         return dataclasses.replace(self, series=stretches(self.series), targets=targets)
+
+    def last(self, samples: int) -> "Dataset":
+        """About so many samples from the ends of the series, and five washouts of each at least."""
+        return self.cut(
+            slice(-max(samples * len(item) // self.samples, _LEAST_WASHOUTS * self.washout), None)
+            for item in self.series
+        )
 
     def screened(self, keep_outliers: bool = False) -> tuple["Dataset", Screening]:
         """The data with gaps for their missing-value codes and wild samples, and a list of those.

@@ -62,6 +62,7 @@ def denoise(model: Forecaster, series: Series) -> Any:
         BadSampleWarning: If missing-value codes or wild samples were made gaps.
     """
     require_forecaster(model)
+    model = model.without_blend()
     items = as_observations(model, series, "series")
     require_familiar(model, items, "series")
     one = _smoothed if isinstance(model, StateSpace) else by_tweedie

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from .._backend import devices
 from .._backend.threads import blas_threads
-from .._backend.tracing import is_concrete, staged, to_device
+from .._backend.tracing import in_precision, is_concrete, staged, to_device
 from ..data import Block, Scaling
 from ..data.ranges import Guard
 from ..errors import DataError, NumericalError
@@ -151,7 +151,7 @@ class StateSpaceRecipe(Recipe):
                 draws = _draws(fit, view, random)
             doubt = _contraction_error(fit, view) if with_draws else np.inf
         model = self._assembled(block, fit, view, innovations, draws, doubt)
-        return _in_precision(model, block.inputs.dtype)
+        return in_precision(model, block.inputs.dtype)
 
     def _assembled(
         self, block: Block, fit: Fit, view: View, innovations: Innovations, draws: Any, doubt: float
@@ -192,7 +192,8 @@ class StateSpaceRecipe(Recipe):
         )
 
     def _start(self) -> Fit:
-        tracker, prior = _in_precision((self.tracker, self.prior), np.dtype(float))
+        on_host: Any = in_precision((self.tracker, self.prior), np.dtype(float))
+        tracker, prior = on_host
         equations = tracker.equations
         angle = float(equations.angle) * equations.substeps
         starts = np.zeros((tracker.width, 0))
@@ -236,14 +237,6 @@ def _draws(fit: Fit, view: View, random: np.random.Generator) -> Any:
     substeps = min(view.substeps, math.ceil(fit.angle / DRAFT_ANGLE))
     equations = [own.tracker(1 / substeps, substeps).equations for own in fits]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *equations)
-
-
-def _in_precision(tree: Any, dtype: np.dtype) -> Any:
-    def cast(leaf: Any) -> np.ndarray:
-        leaf = np.asarray(leaf)
-        return leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf
-
-    return jax.tree.map(cast, tree)
 
 
 def _stacked(models: list[StateSpace]) -> StateSpace:

@@ -10,7 +10,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from .._backend.tracing import array_module
 from ..data.channels import Names
 from ..data.ranges import Guard
 from ..errors import DataError
@@ -98,6 +97,10 @@ class StateSpace(Forecaster):
         """Whether the innovations of training were uncorrelated, as those of a right model are."""
         return are_white(np.asarray(self.correlations), int(self.fitting.samples))
 
+    @property
+    def leaves_only_noise(self) -> bool:
+        return bool(self.exact) or self.white
+
     def findings(self) -> str:
         """The noise and the innovations, in words."""
         return noise_in_words(
@@ -120,12 +123,11 @@ class StateSpace(Forecaster):
             sum_error=self.contraction_error * per_time,
         )
 
-    def point_of(self, state: Float[Array, "... dim"]) -> Float[Array, "... coordinates"]:
-        return state[..., : self.reservoir.width]
-
-    def state_at(self, point: Float[Array, "... coordinates"]) -> Float[Array, "... dim"]:
-        certain = [(0, 0)] * (point.ndim - 1) + [(0, self.reservoir.width**2)]
-        return array_module(point).pad(point, certain)
+    def history_after(
+        self, state: State, sample: Float[Array, " channels"]
+    ) -> Float[Array, " history"] | None:
+        """Its prediction stands in for a gap."""
+        return super().history_after(state, given_or(sample, self.output(state)))
 
     def advance(
         self, state: State, given: Float[Array, " channels"] | None = None
@@ -138,13 +140,16 @@ class StateSpace(Forecaster):
         self, x: Float[Array, " dim"], given: Float[Array, " channels"] | None
     ) -> Float[Array, " dim"]:
         """The covariance is no part of the dynamics: it has no slope, and without data it waits."""
-        tracker = self.reservoir
-        mean, covariance = tracker.belief_of(x)
+        tracker, state = self.reservoir, self.split(x)
+        mean, covariance = tracker.belief_of(state.units)
         belief = Belief(mean, lax.stop_gradient(covariance))
         if given is None:
-            return tracker.state_of(belief._replace(mean=tracker.equations.step(mean)))
-        mean, covariance = tracker.belief_of(tracker.step(tracker.state_of(belief), given))
-        return tracker.state_of(Belief(mean, lax.stop_gradient(covariance)))
+            belief = belief._replace(mean=tracker.equations.step(mean))
+        else:
+            belief = tracker.belief_of(tracker.step(tracker.state_of(belief), given))
+        units = tracker.state_of(Belief(belief.mean, lax.stop_gradient(belief.covariance)))
+        history = self.history_after(state, given_or(given, self.output(state)))
+        return self.join(state._replace(units=units, history=history))
 
     def teacher_force_gaps(
         self, state: State | None, samples: Float[Array, "time channels"], count: Int[Array, ""]

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from .._backend.tracing import at_once, staged, to_device
 from ..checks import as_count
@@ -22,9 +22,10 @@ from ..data.ranges import (
     never_negative,
     widened,
 )
-from ..data.statistics import alike, mean_period, trending
+from ..data.statistics import alike, mean_period, trending, wandering
 from ..errors import DataError
 from ..models import Forecaster
+from ..models.experts.examples import Examples, Fold
 
 PARTS = 5
 SHORTEST = 40  # samples that a search needs
@@ -54,6 +55,8 @@ class Holdout(eqx.Module):
             equally many starts, and follow each other.
         truth: What follows; NaN in gaps, in known channels, and past the end of the fifth.
         given: What follows in the known channels, if there are any; NaN in the others.
+        places: For each start: its series, and counted back from that one's end, the start and
+            the beginning and end of its fifth.
         low, high: The range of all the data, widened by half of itself at either end.
         guard: The loosest that a model of these data may have.
         limits: The data's range widened by a twentieth, if they keep to an attractor of one level.
@@ -61,6 +64,10 @@ class Holdout(eqx.Module):
         novelty: The share of later starts that the probes stand for. The more periods the data
             span, the less likely the next few are to set a record.
         stationary: Whether the last fifth resembles the rest.
+        drifting: The channels that have no settled level.
+        forward: Whether each fold fits only what comes before it.
+        samples: How many were asked for, of data that may be longer.
+        usual_horizon: The one that the data's time scale suggests.
     """
 
     block: Block
@@ -71,6 +78,7 @@ class Holdout(eqx.Module):
     recent: Float[Array, "starts washout channels"]
     truth: Float[Array, "starts horizon channels"]
     given: Float[Array, "starts horizon channels"] | None
+    places: Int[Array, "starts 4"]
     low: Float[Array, " channels"]
     high: Float[Array, " channels"]
     guard: Guard
@@ -79,6 +87,10 @@ class Holdout(eqx.Module):
     probes_given: Float[Array, "probes horizon channels"] | None
     novelty: Float[Array, ""]
     stationary: bool = eqx.field(static=True)
+    drifting: Bool[Array, " channels"]
+    forward: bool = eqx.field(static=True)
+    samples: Int[Array, ""]
+    usual_horizon: Int[Array, ""]
 
     @classmethod
     def of(
@@ -89,6 +101,7 @@ class Holdout(eqx.Module):
         *,
         folds: int | None = 1,
         starts: int | None = None,
+        forward: bool = False,
     ) -> "Holdout":
         """Split a dataset whose values are concrete.
 
@@ -97,6 +110,7 @@ class Holdout(eqx.Module):
             folds: From one to five. With None a short series that has an attractor gets all five,
                 and any other one.
             starts: How many forecasts to make; by default 16 to 64.
+            forward: Let each fold fit only what comes before it.
 
         Raises:
             DataError: If the data are too short, or all gaps where they are held out.
@@ -111,15 +125,16 @@ class Holdout(eqx.Module):
         low, high = widened(staged(extent(whole)), ESCAPE_ROOM)
 
         dataset = dataclasses.replace(dataset, washout=washout)
-        dataset = last_part(dataset, max(LONGEST, int(_LEAST_PERIODS * period)))
+        most = max(LONGEST, int(_LEAST_PERIODS * period))
+        dataset = dataset.last(most)
         series = dataset.series
         fifths = [len(item) // PARTS for item in series]
-        if horizon is None:
-            horizon = max(min(max(int(4 * period), 100), max(fifths) // 2), 1)
-        horizon = as_count(horizon, "horizon")
+        usual_horizon = max(min(max(int(4 * period), 100), max(fifths) // 2), 1)
+        horizon = as_count(usual_horizon if horizon is None else horizon, "horizon")
         heads = dataset.cut(slice(-fifth) for fifth in fifths)
         tails = dataset.cut(slice(-fifth, None) for fifth in fifths)
-        stationary = bool(np.all(alike(heads.series, tails.series) & ~trending(series)))
+        shifting = ~alike(heads.series, tails.series) | trending(series)
+        stationary = not shifting.any()
         if folds is None:
             folds = PARTS if stationary and not dataset.known and samples < SHORT else 1
         if as_count(folds, "folds") > PARTS:
@@ -129,10 +144,14 @@ class Holdout(eqx.Module):
         block = fitted.block()
         with at_once():
             values, mean, spread, usable = _prepared(block)
-        masks, places = _folds(series, fitted, folds, horizon)
+        masks, places = _folds(series, fitted, folds, horizon, forward)
         count = starts or int(np.clip(_SCORED_STEPS // horizon, 16, 64))
-        recent, truth = _windows(series, _spread_out(places, count), washout, horizon)
-        guard = Guard.of(whole, ~alike(heads.series, tails.series) | trending(series))
+        chosen = _spread_out(places, count)
+        recent, truth = _windows(series, chosen, washout, horizon)
+        own, start, end = chosen.T
+        lengths = np.array(list(map(len, series)))[own]
+        bounds = np.stack([start, end - lengths // PARTS, end], axis=1) - lengths[:, None]
+        guard = Guard.of(whole, shifting)
         settled = guard.corridor is None and not dataset.known
         probes, after_probes = _probes(series, washout, horizon, period, never_negative(whole))
         novelty = _NOVEL_PERIODS / (_NOVEL_PERIODS + samples / period)
@@ -150,6 +169,7 @@ class Holdout(eqx.Module):
             recent=recent,
             truth=truth,
             given=None if given is None else staged(given),
+            places=staged(np.c_[own, bounds].astype(np.int32)),
             low=low,
             high=high,
             guard=guard,
@@ -158,6 +178,10 @@ class Holdout(eqx.Module):
             probes_given=probes_given,
             novelty=staged(dataset.dtype.type(novelty)),
             stationary=stationary,
+            drifting=staged(shifting | wandering(whole)),
+            forward=forward,
+            samples=staged(np.int32(most)),
+            usual_horizon=staged(np.int32(usual_horizon)),
         )
         return to_device(holdout)
 
@@ -192,6 +216,24 @@ class Holdout(eqx.Module):
         """The data that one of the `masks` fits."""
         return dataclasses.replace(self.block, mask=mask)
 
+    def folds(self, examples: Examples, reach: int) -> list[Fold]:
+        """The same starts and fifths in some examples of the same data, with futures this long."""
+        known = np.isin(range(examples.channels), examples.dataset.known)
+        measured = np.pad(examples.measured, ((0, reach), (0, 0)), constant_values=np.nan)
+        folds = []
+        for places in np.split(np.asarray(self.places), len(self.masks)):
+            start, first, end = (places[:, 1:] + examples.ends[places[:, :1]]).T
+            held_out = np.zeros(len(examples.values), bool)
+            last = examples.ends[places[:, 0]] if self.forward else end
+            for span in set(zip(first, last, strict=True)):
+                held_out[slice(*span)] = True
+            rows = start[:, None] + np.arange(reach)
+            future = np.where((rows < end[:, None])[..., None], measured[rows], np.nan)
+            coming = np.where(known, future, np.nan) if known.any() else None
+            past, truth = examples.pasts(start, examples.memory), np.where(known, np.nan, future)
+            folds.append(Fold(examples.without(held_out), past, truth, coming))
+        return folds
+
     def practice(self, key: PRNGKeyArray) -> "Holdout":
         """As many forecasts, but from random starts in the part that the last fold fits."""
         usable = self.masks[-1]
@@ -207,14 +249,6 @@ class Holdout(eqx.Module):
         return dataclasses.replace(
             self, masks=self.masks[-1:], recent=recent, truth=truth, given=given
         )
-
-
-def last_part(dataset: Dataset, samples: int) -> Dataset:
-    """About so many samples from the ends of the series, and five washouts of each at least."""
-    return dataset.cut(
-        slice(-max(samples * len(item) // dataset.samples, PARTS * dataset.washout), None)
-        for item in dataset.series
-    )
 
 
 def _require_length(dataset: Dataset) -> None:
@@ -233,7 +267,7 @@ def _prepared(block: Block) -> tuple[Array, Array, Array, Array]:
 
 
 def _folds(
-    series: list[np.ndarray], fitted: Dataset, folds: int, horizon: int
+    series: list[np.ndarray], fitted: Dataset, folds: int, horizon: int, forward: bool
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """For each fold with a start, the rows whose targets are not held out, and its `_places`."""
     lengths = list(map(len, fitted.series))
@@ -246,7 +280,7 @@ def _folds(
         ]
         first, end = np.repeat(spans, lengths, axis=0).T
         if len(own := _places(series, spans, fitted.washout, horizon)):
-            masks.append((target < first) | (target >= end))
+            masks.append((target < first) | ((target >= end) & (not forward)))
             places.append(own)
     if not places:
         raise DataError("The held-out data are all gaps, so no forecast can be judged.")

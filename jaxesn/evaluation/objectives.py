@@ -21,7 +21,7 @@ from ..data.ranges import Guard
 from ..data.series import Series
 from ..errors import DataError
 from ..models import Forecaster, Recipe, RidgeRecipe
-from ..models.forecasting import closed_loop, guarded_loop
+from ..models.loops import closed_loop, guarded_loop
 from ..models.model import as_limits
 from ..models.synchronizing import state_after
 from ..reservoirs import Reservoir

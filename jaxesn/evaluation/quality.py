@@ -55,6 +55,10 @@ class Quality:
     """Forecasts of a held-out fifth of the data by models fitted to the rest.
 
     The search chose its settings on the same forecasts, so the network's figures are optimistic.
+
+    Attributes:
+        network: That of the model's free run.
+        blend: That of its blend, if it has one. Its weights were chosen on these forecasts too.
     """
 
     network: Skill
@@ -63,28 +67,38 @@ class Quality:
     mean: Skill
     starts: int
     horizon: float
+    blend: Skill | None = None
 
     @classmethod
-    def of(cls, forecasts: np.ndarray, holdout: Holdout, dt: float) -> "Quality":
+    def of(
+        cls, forecasts: np.ndarray, holdout: Holdout, dt: float, blended: np.ndarray | None = None
+    ) -> "Quality":
         last = np.asarray(holdout.recent)[:, -1:]
         held, mean = (np.broadcast_to(x, forecasts.shape) for x in (last, holdout.mean))
         skills = (
             Skill.of(x, holdout, dt) for x in (forecasts, _autoregression(holdout), held, mean)
         )
         network, autoregression, persistence, average = skills
-        return cls(network, autoregression, persistence, average, len(last), holdout.horizon * dt)
+        blend = None if blended is None else Skill.of(blended, holdout, dt)
+        horizon = holdout.horizon * dt
+        return cls(network, autoregression, persistence, average, len(last), horizon, blend)
+
+    @property
+    def forecast(self) -> Skill:
+        """That of what `forecast` gives: the blend if there is one, and else the free run."""
+        return self.blend or self.network
 
     @property
     def predictable(self) -> bool:
         """Whether anything beats the mean clearly, even one step ahead."""
-        skills = (self.network, self.autoregression, self.persistence)
+        skills = (self.forecast, self.autoregression, self.persistence)
         return min(skill.one_step_nmse for skill in skills) < 0.8 * self.mean.one_step_nmse
 
     @property
     def better_rival(self) -> str | None:
-        """The simple rival with the least mean error, if that is less than the network's."""
+        """The simple rival with the least mean error, if that is less than the `forecast`'s."""
         best = min(_RIVALS, key=lambda name: getattr(self, name).nmse)
-        return best if getattr(self, best).nmse < self.network.nmse else None
+        return best if getattr(self, best).nmse < self.forecast.nmse else None
 
     def __str__(self) -> str:
         heads = ("median valid time", "mean NMSE", "worst NMSE", "one-step NMSE")
@@ -92,7 +106,8 @@ class Quality:
             f"Held-out forecasts: {self.starts} starts, each {self.horizon:.4g} time units long",
             _ROW.format("", *heads),
         ]
-        for name in ("network", *_RIVALS):
+        own = ("network",) if self.blend is None else ("blend", "network")
+        for name in (*own, *_RIVALS):
             skill = getattr(self, name)
             time = f"{'>= ' * (skill.valid_time >= self.horizon)}{skill.valid_time:.4g}"
             errors = (skill.nmse, skill.worst_nmse, skill.one_step_nmse)
@@ -100,7 +115,7 @@ class Quality:
         if (rival := self.better_rival) is not None:
             lines.append(
                 f"A simple rival is better over this horizon: {_RIVALS[rival]} has a mean NMSE of "
-                f"{getattr(self, rival).nmse:.3g}, and the network {self.network.nmse:.3g}."
+                f"{getattr(self, rival).nmse:.3g}, and the {own[0]} {self.forecast.nmse:.3g}."
             )
         if not self.predictable:
             lines.append(

@@ -12,7 +12,14 @@ from ..checks import require_finite, require_shape
 from ..data import Scaling
 from ..errors import DataError, ModelFileError
 from ..estimation import Equations, Field, StateSpace, Tracker, Units
-from ..models import Corridor, Ensemble, Filter, Fitting, Forecaster, LastValue
+from ..estimation.plants import Plant, Plants
+from ..models import Blend, Calibration, Corridor, Ensemble, Filter, Fitting, Forecaster, LastValue
+from ..models.experts.analogues import Analogues
+from ..models.experts.linear import Autoregression
+from ..models.experts.readouts import Readouts
+from ..models.experts.runs import Runs
+from ..models.experts.seasons import Seasons
+from ..models.feedback import Feedback
 from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
 from ..weights import Dense, Diagonals, SparseRows
@@ -25,7 +32,8 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
     for kinds in (
         (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Corridor, Linear, Tiled),
         (ESN, NVAR, Deep, Local, Augmented, Differenced, ArithmeticCoder),
-        (StateSpace, Tracker, Equations, Field, Units),
+        (StateSpace, Tracker, Equations, Field, Units, Plant, Plants, Feedback),
+        (Blend, Calibration, Analogues, Autoregression, Readouts, Runs, Seasons),
         (Dense, Diagonals, SparseRows),
     )
     for kind in kinds

@@ -2,23 +2,31 @@
 
 from ..data.ranges import Corridor
 from .baselines import Baseline, LastValue
+from .blend import Blend
+from .calibration import Calibration
 from .ensembles import Band, Ensemble
 from .filters import Filter, predict
 from .fitting import fit, fit_pieces, refit
 from .forecaster import Forecaster
 from .forecasting import corrections, forecast
+from .intervals import Interval, intervals
 from .model import Fitting, Model, State
 from .recipes import Recipe, RidgeRecipe
+from .residuals import residuals
+from .simulation import simulate
 from .synchronizing import synchronize
 
 __all__ = [
     "Band",
     "Baseline",
+    "Blend",
+    "Calibration",
     "Corridor",
     "Ensemble",
     "Filter",
     "Fitting",
     "Forecaster",
+    "Interval",
     "LastValue",
     "Model",
     "Recipe",
@@ -28,7 +36,10 @@ __all__ = [
     "fit",
     "fit_pieces",
     "forecast",
+    "intervals",
     "predict",
     "refit",
+    "residuals",
+    "simulate",
     "synchronize",
 ]

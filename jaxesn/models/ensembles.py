@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from .._backend import devices
@@ -18,13 +17,13 @@ from ..data.channels import Names
 from ..data.ranges import narrowed
 from ..data.series import Series, is_several
 from ..errors import RangeWarning
+from .calibration import HIGHEST_LEVEL, LEVELS, Calibration
 from .forecaster import Forecaster
-from .forecasting import Known, as_given, closed_loop, padded_steps
+from .forecasting import Known, as_given, padded_steps
+from .loops import closed_loop
 from .model import as_observations, require_unrounded
 from .screening import require_familiar
 from .synchronizing import synchronize
-
-LEVELS = np.linspace(0, 1, 201)
 
 
 class Band(NamedTuple):
@@ -128,7 +127,7 @@ class Ensemble(Portable):
         start, steps = as_float(states, "states", leader.dtype), as_count(steps, "steps")
         require_shape(start, "states", (*start.shape[:-2], *shape))
         given = as_given(leader, known, (*start.shape[:-2], steps, leader.channels))
-        level = as_setting(level, "level", leader.dtype, high=0.995, above=True)
+        level = as_setting(level, "level", leader.dtype, high=HIGHEST_LEVEL, above=True)
         size, padded, count = padded_steps((self, start, level), steps, given)
         band, last = _forecast(self, start, size, level, padded, count)
         return Band(*(unpad(part, steps, axis=-2) for part in band)), last
@@ -149,16 +148,11 @@ def _forecast(
         lambda pair: closed_loop(pair[0], pair[1], steps, given, count), pairs
     )
     center, spread = summarize(values, whole.low, whole.high)
-    horizon, place = len(whole.floor), level * (len(LEVELS) - 1)
-    lead = np.minimum(np.arange(steps), horizon - 1)
-    beyond = np.maximum(np.arange(1, steps + 1) / horizon, 1).astype(level.dtype)
-    floor = whole.floor[lead] * beyond[:, None] ** whole.growth[None]
-    below, above = (whole.factors[jnp.int32(side(place))][lead] for side in (jnp.floor, jnp.ceil))
-    factor = below + (place % 1) * (above - below)
+    leads = jnp.arange(1, len(whole.floor) + 1, dtype=level.dtype)
+    width = Calibration(leads, whole.floor, whole.growth, whole.factors).widths(spread, level)
 
     def end(sign: int) -> Array:
         wide = functools.partial(jnp.broadcast_to, shape=center.shape)
-        width = wide(factor) * jnp.hypot(spread, wide(floor))
         # No interval reaches far beyond both the data and every member.
         inner = jnp.clip(values, wide(whole.low)[None], wide(whole.high)[None])
         low, high = map(wide, narrowed(whole.low, whole.high))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from .._backend.tracing import array_module, is_concrete, pick
+from .._backend.tracing import array_module, in_precision, is_concrete, pick, to_device
 from ..checks import has_nonfinite, require_precision
 from ..data import Block, Dataset, Stream
 from ..data.dataset import LONGEST_WASHOUT
@@ -20,12 +20,17 @@ from ..data.series import Series
 from ..data.stream import from_pieces
 from ..errors import DataError, NumericalError
 from ..reservoirs import Reservoir
+from .blend import Blend
+from .calibration import Calibration
+from .experts.examples import Examples
 from .filters import Filter
 from .forecaster import Forecaster, require_forecaster
 from .model import Model
 from .recipes import Recipe, RidgeRecipe
 from .screening import without_bad_samples
 from .synchronizing import synchronize
+
+_MOST_EXAMPLES = 20_000  # samples, to which a blend's experts are fitted again
 
 
 class FitOptions(TypedDict, total=False):
@@ -180,7 +185,9 @@ def refit(
 
     Args:
         model: Its settings, known inputs and names carry over. So do its limits, widened where
-            the series goes beyond them.
+            the series goes beyond them. A `blend` is fitted again with the weights that it has, and
+            the `calibration` is kept. Both were made for this very network, so they are left out
+            if anything else changes. So is a blend under a transformation: NumPy fits it.
         series: As in `fit`. Codes and wild samples far outside the model's own data are gaps.
         reservoir: Another one to use.
         **changes: Other values for any of `fit`'s options.
@@ -191,7 +198,25 @@ def refit(
     Raises:
         DataError, NumericalError: As `fit` does.
     """
-    return fit_recipe(*like(model, series, reservoir, **changes))
+    recipe, data = like(model, series, reservoir, **changes)
+    fitted, state = fit_recipe(recipe, data)
+    if reservoir is not None or changes:
+        return fitted, state
+    if model.blend is None:
+        return dataclasses.replace(fitted, calibration=model.calibration), state
+    if not (is_concrete(model) and data.is_concrete):
+        return fitted, state
+    examples = Examples.of(data.last(_MOST_EXAMPLES), fitted.scaling, model.blend.memory)
+    return with_blend(fitted, model.blend.fitted(examples), model.calibration, data)
+
+
+def with_blend(
+    model: Forecaster, blend: Blend, calibration: Calibration | None, data: Dataset
+) -> tuple[Forecaster, Float[Array, " dim"]]:
+    """The model with a blend that was fitted on the host, and its state after the data."""
+    blend = to_device(in_precision(blend, model.dtype))
+    blended = dataclasses.replace(model, blend=blend, calibration=calibration)
+    return blended, synchronize(blended, data.tail)
 
 
 def like(

@@ -1,5 +1,6 @@
 """A model that is fed its own output, and so is a map."""
 
+import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -10,12 +11,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from .._backend import rollouts
+from .._backend.tracing import array_module
 from ..checks import require_shape
 from ..data import Scaling
 from ..data.gaps import bridge
 from ..errors import DataError
 from ..maps import Map
 from ..reservoirs import Reservoir
+from .blend import Blend
+from .calibration import Calibration
 from .model import Fitting, Model, State
 
 if TYPE_CHECKING:
@@ -45,8 +49,8 @@ class Posterior(NamedTuple):
 class Forecaster(Model, Map):
     """A `Model` whose output is the next sample. `fit`, `autofit` and `load` make one.
 
-    Its state is the reservoir's, followed by the last scaled input if it has a `baseline`, and by
-    the anchor of its `corridor` if it has one.
+    Its state is the reservoir's, followed by the last scaled input if it has a `baseline`, by the
+    anchor of its `corridor` if it has one, and by the last samples if it has a `blend`.
 
     Attributes:
         mean, spread: The mean and standard deviation of each channel of the training data.
@@ -54,6 +58,9 @@ class Forecaster(Model, Map):
         fitting: How it was fitted.
         known: The channels that are inputs, such as a control signal. A forecast is given their
             coming values.
+        blend: What `forecast` weighs against the free run, if anything. As a map, and to every
+            analysis, the model is its closed loop alone.
+        calibration: The errors of its held-out forecasts, from which `intervals` come.
     """
 
     mean: Float[Array, " channels"]
@@ -61,6 +68,8 @@ class Forecaster(Model, Map):
     dt: Float[Array, ""]
     fitting: Fitting
     known: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
+    blend: Blend | None = eqx.field(default=None, kw_only=True)
+    calibration: Calibration | None = eqx.field(default=None, kw_only=True)
 
     def __check_init__(self) -> None:
         for statistic in (self.mean, self.spread):
@@ -82,20 +91,55 @@ class Forecaster(Model, Map):
     @property
     def dynamics(self) -> Map:
         """The map whose exponents and equilibria are the model's: by default the closed loop."""
-        return self
+        return self.without_blend()
 
     def point_of(self, state: Float[Array, "... dim"]) -> Float[Array, "... coordinates"]:
         """Where a state lies in the space of the `dynamics`."""
-        return state
+        return state[..., : self.dynamics.dimension]
 
     def state_at(self, point: Float[Array, "... coordinates"]) -> Float[Array, "... dim"]:
-        """The state for a point of the `dynamics`."""
-        return point
+        """The state for a point of the `dynamics`. It has no history, and no doubt."""
+        rest = [(0, 0)] * (point.ndim - 1) + [(0, self.dimension - point.shape[-1])]
+        return array_module(point).pad(point, rest)
+
+    def without_blend(self) -> Self:
+        """The model whose forecast is its free run. Its states are the first part of this one's."""
+        if self.blend is None:
+            return self
+        return dataclasses.replace(self, blend=None, calibration=None)
+
+    @property
+    def dimension(self) -> int:
+        return super().dimension + (0 if self.blend is None else self.blend.size)
+
+    def split(self, x: Float[Array, " dim"]) -> State:
+        state = super().split(x)
+        return state if self.blend is None else state._replace(history=x[-self.blend.size :])
+
+    def state_of(self, units: Float[Array, " size"], sample: Float[Array, " channels"]) -> State:
+        empty = None if self.blend is None else jnp.zeros(self.blend.size, self.dtype)
+        return super().state_of(units, sample)._replace(history=empty)
+
+    def update(self, state: State, sample: Float[Array, " channels"]) -> State:
+        return super().update(state, sample)._replace(history=self.history_after(state, sample))
+
+    def history_after(
+        self, state: State, sample: Float[Array, " channels"]
+    ) -> Float[Array, " history"] | None:
+        """The history with one more sample, if the model keeps one."""
+        if self.blend is None or state.history is None:
+            return None
+        return self.blend.history(state.history).after(sample).joined()
 
     @property
     def posterior(self) -> Posterior | None:
         """None, unless its fit gave one."""
         return None
+
+    @property
+    def leaves_only_noise(self) -> bool:
+        """Whether its fit showed that all which it misses is the sensor's noise."""
+        return False
 
     def recipe(self, reservoir: Reservoir | None = None, **changes: Any) -> "Recipe | None":
         """How `refit` is to fit it again; None for the ridge regression that `fitting` records."""
@@ -117,13 +161,19 @@ class Forecaster(Model, Map):
             The next state, and the scaled sample that led to it.
         """
         sample = given_or(given, self.output(state))
-        after = self.update(state, sample)
-        if self.corridor is not None and state.anchor is not None:
-            enlargement = self.corridor.enlargement(self.scaling.decode(state.anchor))
-            pace = self.corridor.pace * enlargement / self.scaling.scale
-            anchor = given_or(given, jnp.clip(sample, state.anchor - pace, state.anchor + pace))
-            after = after._replace(anchor=lax.stop_gradient(anchor))
-        return after, sample
+        anchor = self.anchor_after(state, sample, given)
+        return self.update(state, sample)._replace(anchor=anchor), sample
+
+    def anchor_after(
+        self, state: State, sample: Float[Array, " channels"], given: Array | None
+    ) -> Float[Array, " channels"] | None:
+        """That of the corridor, if any. It follows a prediction no faster than the pace."""
+        if self.corridor is None or state.anchor is None:
+            return None
+        enlargement = self.corridor.enlargement(self.scaling.decode(state.anchor))
+        pace = self.corridor.pace * enlargement / self.scaling.scale
+        followed = jnp.clip(sample, state.anchor - pace, state.anchor + pace)
+        return lax.stop_gradient(given_or(given, followed))
 
     def step(self, x: Float[Array, " dim"]) -> Float[Array, " dim"]:
         """The closed loop as a map. Any `known` inputs are held at their training mean."""

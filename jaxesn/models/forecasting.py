@@ -1,16 +1,14 @@
-"""Running a forecaster on its own predictions."""
+"""Forecasts, and the checks on what goes into them and comes out."""
 
 import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
-from .._backend import rollouts
 from .._backend.memory import require_room
 from .._backend.padding import pad, padded_length, unpad
 from .._backend.tracing import array_module, is_concrete
@@ -20,7 +18,8 @@ from ..data.frames import timing_of
 from ..errors import DataError, DivergenceWarning, NumericalError
 from .forecaster import Forecaster, require_forecaster
 from .guards import report_guard
-from .model import State, as_states, unnamed
+from .loops import blended_loop, guarded_loop
+from .model import as_states, unnamed
 from .screening import require_familiar, without_bad_samples
 
 _FAR = 100  # standard deviations from the training data's mean at which a forecast has diverged
@@ -37,7 +36,11 @@ def forecast(
     *,
     known: Known | None = None,
 ) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
-    """Run a model on its own predictions.
+    """The best estimate of the coming samples.
+
+    That is the model's run on its own predictions, unless `autofit` found that a `blend` has less
+    error. A blend fades towards the mean as it loses track, so for a run that looks like the data
+    use `simulate`.
 
     Args:
         model: From `fit`, `autofit` or `load`.
@@ -46,7 +49,8 @@ def forecast(
         known: The coming values of some channels, by name or index: a control signal, say, or the
             season. Each has `steps` values, or so many for each start. The model is fed those in
             place of its own predictions, except where they are NaN. It must hold every channel
-            that the model was fitted to take as `known`.
+            that the model was fitted to take as `known`. If it holds any other, the forecast is
+            the free run, for which no blend was weighed.
 
     Returns:
         The values in the data's units, and the state that continues the forecast. The first value
@@ -63,16 +67,18 @@ def forecast(
         DivergenceWarning: If a model without limits runs far outside the training data.
     """
     values, moved, last, given = _run(model, state, steps, known)
-    if is_concrete(values):
-        _report_divergence(model, np.asarray(values), given)
-        if moved is not None:
-            report_guard(
-                model,
-                np.asarray(values),
-                np.asarray(moved)[..., : values.shape[-2], :],
-                model.names,
-            )
+    report(model, values, moved, given)
     return values, last
+
+
+def report(model: Forecaster, values: Array, moved: Array | None, given: Any) -> None:
+    """Warn of a run that diverged, or that its guard `moved`. That may still be padded."""
+    if not is_concrete(values):
+        return
+    _report_divergence(model, np.asarray(values), given)
+    if moved is not None:
+        steps = values.shape[-2]
+        report_guard(model, np.asarray(values), np.asarray(moved)[..., :steps, :], model.names, 4)
 
 
 def corrections(
@@ -88,7 +94,7 @@ def corrections(
         model, state, steps, known: As in `forecast`.
 
     Returns:
-        Each value of the forecast less the network's own estimate of it, in the data's units. It is
+        Each value of the forecast less the model's own estimate of it, in the data's units. It is
         zero where no guard acted.
     """
     values, moved, _, _ = _run(model, state, steps, known)
@@ -97,14 +103,27 @@ def corrections(
 
 def _run(model: Forecaster, state: Any, steps: int, known: Known | None) -> tuple[Any, ...]:
     """The values, their padded corrections, the last state, and what was given."""
+    start, steps, given = as_request(model, state, steps, known)
+    size, padded, count = padded_steps((model, start), steps, given)
+    loop = blended_loop if is_blended(model, known) else guarded_loop
+    values, moved, last, *_ = loop(unnamed(model), start, size, padded, count)
+    return unpad(values, steps, axis=-2), moved, last, given
+
+
+def as_request(
+    model: Forecaster, state: Any, steps: int, known: Known | None
+) -> tuple[Any, int, Any]:
+    """The starting states, the steps and the given values of a forecast, checked."""
     require_forecaster(model)
     start, steps = as_states(model, state), as_count(steps, "steps")
     shape = (*start.shape[:-1], steps, model.channels)
     require_room(3 * math.prod(shape), start.dtype, "This forecast", "Forecast in pieces")
-    given = as_given(model, known, shape)
-    size, padded, count = padded_steps((model, start), steps, given)
-    values, moved, last = guarded_loop(unnamed(model), start, size, padded, count)
-    return unpad(values, steps, axis=-2), moved, last, given
+    return start, steps, as_given(model, known, shape)
+
+
+def is_blended(model: Forecaster, known: Known | None) -> bool:
+    """Whether a forecast that is given these checked values is by the model's blend."""
+    return model.blend is not None and (known is None or len(known.keys()) == len(model.known))
 
 
 def padded_steps(arguments: Any, steps: int, given: Any) -> tuple[int, Any, Any]:
@@ -113,44 +132,6 @@ def padded_steps(arguments: Any, steps: int, given: Any) -> tuple[int, Any, Any]
         return steps, given, None
     size = padded_length(steps, _LEAST_STEPS)
     return size, None if given is None else pad(given, size, axis=-2), np.int32(steps)
-
-
-def closed_loop(
-    model: Forecaster,
-    state: Float[Array, "*starts dim"],
-    steps: int,
-    given: Float[Array, "*starts steps channels"] | None = None,
-    count: Int[Array, ""] | None = None,
-) -> tuple[Float[Array, "*starts steps channels"], Float[Array, "*starts dim"]]:
-    """`forecast` without its checks. What is `given` is NaN where the model is to predict, and the
-    steps after the first `count` are padding."""
-    values, _, last = guarded_loop(model, state, steps, given, count)
-    return values, last
-
-
-@jax.jit(static_argnums=2)
-def guarded_loop(
-    model: Forecaster, state: Array, steps: int, given: Array | None, count: Array | None
-) -> tuple[Array, Array | None, Array]:
-    """The values of `closed_loop`, their `corrections` if the model is guarded, and its state."""
-    if state.ndim > 1:
-        return jax.vmap(lambda x, own: guarded_loop(model, x, steps, own, count))(state, given)
-
-    def step(state: State, given: Array | None) -> tuple[State, Array]:
-        after, sample = model.advance(state, given)
-        if not model.is_guarded:
-            return after, sample
-        return after, jnp.concatenate([sample, model.output(state) - model.estimate(state)])
-
-    scaled = None if given is None else model.scaling.encode_gaps(given)
-    last, rows = rollouts.run(step, model.split(state), scaled, length=steps, count=count)
-    values, moved = model.decode(rows[:, : model.channels]), None
-    if model.is_guarded:
-        moved = rows[:, model.channels :] * model.scaling.scale[None]
-    if given is not None:
-        values = jnp.where(jnp.isnan(given), values, given)
-        moved = None if moved is None else jnp.where(jnp.isnan(given), moved, 0)
-    return values, moved, model.join(last)
 
 
 def as_given(model: Forecaster, known: Known | None, shape: tuple[int, ...]) -> Any:
@@ -200,4 +181,4 @@ def _report_divergence(model: Forecaster, values: np.ndarray, given: np.ndarray 
     message = f"The forecast diverges at step {step}. Fit with a larger ridge or more noise."
     if not np.isfinite(values).all():
         raise NumericalError(message)
-    warnings.warn(message, DivergenceWarning, stacklevel=3)
+    warnings.warn(message, DivergenceWarning, stacklevel=4)

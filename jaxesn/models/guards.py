@@ -20,6 +20,7 @@ def report_guard(
     values: Float[np.ndarray, "*starts steps outputs"],
     corrections: Float[np.ndarray, "*starts steps outputs"],
     names: Names,
+    stacklevel: int = 3,
 ) -> None:
     """Warn, with the steps and the channels, if the corrections are worth knowing of."""
     if not corrections.any():
@@ -34,10 +35,10 @@ def report_guard(
     starts = f", from {held.any(axis=(1, 2)).sum()} of {len(held)} starts" if len(held) > 1 else ""
     warnings.warn(
         f"The model's limits held channel {shown} in range at step "
-        f"{_stretches(np.flatnonzero(held.any(axis=(0, 2))))}{starts}. The network itself is "
+        f"{_stretches(np.flatnonzero(held.any(axis=(0, 2))))}{starts}. The model itself is "
         "unreliable there.",
         GuardWarning,
-        stacklevel=3,
+        stacklevel=stacklevel,
     )
 
 

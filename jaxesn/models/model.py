@@ -42,11 +42,13 @@ class State(NamedTuple):
         units: The reservoir's own state.
         last: The last scaled input, if the model has a baseline.
         anchor: The scaled level that its corridor follows, if it has one.
+        history: The last samples, if it has a blend.
     """
 
     units: Float[Array, " size"]
     last: Float[Array, " channels"] | None
     anchor: Float[Array, " channels"] | None = None
+    history: Float[Array, " history"] | None = None
 
 
 class Fitting(eqx.Module):
@@ -172,7 +174,11 @@ class Model(Portable):
 
     def output(self, state: State) -> Float[Array, " outputs"]:
         """What the model reads from a state, in scaled units: for a forecaster, the next sample."""
-        output, scaling = self.estimate(state), self.output_scaling
+        return self.held(self.estimate(state), state)
+
+    def held(self, output: Float[Array, " outputs"], state: State) -> Float[Array, " outputs"]:
+        """A scaled output, kept within the limits and the corridor."""
+        scaling = self.output_scaling
         if self.corridor is not None and state.anchor is not None:
             sides = self.corridor.sides(scaling.decode(state.anchor))
             output = jnp.clip(output, *scaling.encode(sides))
@@ -200,7 +206,9 @@ class Model(Portable):
         """A state as callers see it, taken apart."""
         size, channels = self.reservoir.size, self.channels
         last = None if self.baseline is None else x[size : size + channels]
-        return State(x[:size], last, None if self.corridor is None else x[-channels:])
+        first = size + (self.baseline is not None) * channels
+        anchor = None if self.corridor is None else x[first : first + channels]
+        return State(x[:size], last, anchor)
 
     def join(self, state: State) -> Float[Array, " dim"]:
         """A state as callers see it: one array."""
@@ -266,7 +274,7 @@ def unnamed(model: Kind) -> Kind:
 
 def as_observations(model: Model, value: Any, name: str) -> list[Any]:
     """One series or several, checked against the model's channels and put in their order."""
-    _require_single(model)
+    require_single(model)
     channels, names = model.channels, model.names
     series = as_series_list(
         value, name, channels=channels, dtype=model.dtype, names=names, sampling=model.sampling
@@ -276,7 +284,7 @@ def as_observations(model: Model, value: Any, name: str) -> list[Any]:
 
 def as_states(model: Model, value: Any) -> Any:
     """A state of the model or a stack of them, checked."""
-    _require_single(model)
+    require_single(model)
     require_unrounded(value, model.dtype)
     states = as_float(value, "state", model.dtype)
     if states.shape[-1:] != (model.dimension,):
@@ -297,7 +305,7 @@ def require_unrounded(state: Any, dtype: np.dtype) -> None:
         )
 
 
-def _require_single(model: Model) -> None:
+def require_single(model: Model) -> None:
     require_precision(model.dtype)
     if model.stack_shape:
         raise DataError(f"This is a stack of {model.stack_shape} models. Run it with jax.vmap.")

@@ -2,12 +2,13 @@
 
 from .evidence import diagrams, eigenvalues, exponents, states
 from .fractal import density, scaling, support_vectors, surface, symbol_states
+from .outlooks import backtest, outlook
 from .search import heatmap
 from .series import attractor, distribution, forecast
 from .style import MODEL, TRUTH
 
 __all__ = [
-    "MODEL", "TRUTH", "attractor", "density", "diagrams", "distribution", "eigenvalues",
-    "exponents", "forecast", "heatmap", "scaling", "states", "support_vectors", "surface",
-    "symbol_states",
+    "MODEL", "TRUTH", "attractor", "backtest", "density", "diagrams", "distribution",
+    "eigenvalues", "exponents", "forecast", "heatmap", "outlook", "scaling", "states",
+    "support_vectors", "surface", "symbol_states",
 ]  # fmt: skip

@@ -2,9 +2,11 @@
 
 import equinox as eqx
 import jax
+import numpy as np
 from jaxtyping import Array, Float
 
 from .._backend import linalg
+from .._backend.tracing import staged
 from ..checks import require_shape
 from ..errors import DataError
 
@@ -23,6 +25,12 @@ class Linear(eqx.Module):
     def __check_init__(self) -> None:
         require_shape(self.weights, "The readout", (*self.level.shape, self.center.shape[-1]))
         require_shape(self.center[..., 0], "The readout", self.level.shape[:-1])
+
+    @classmethod
+    def identity(cls, outputs: int, dtype: np.dtype) -> "Linear":
+        """For a reservoir whose features are the outputs."""
+        zeros = staged(np.zeros(outputs, dtype))
+        return cls(staged(np.eye(outputs, dtype=dtype)), zeros, zeros)
 
     @property
     def shape(self) -> tuple[int, ...]:

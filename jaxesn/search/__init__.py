@@ -3,6 +3,7 @@
 from ..evaluation import Quality, Skill
 from ..models import Band, Ensemble
 from .automatic import autofit
+from .backtests import Backtest, backtest
 from .descent import Tuned, tune
 from .ensembles import ensemble
 from .families import FAMILIES, Family, Problem, RidgeFamily
@@ -14,6 +15,7 @@ from .trials import Trial
 
 __all__ = [
     "FAMILIES",
+    "Backtest",
     "Band",
     "Choice",
     "Ensemble",
@@ -30,6 +32,7 @@ __all__ = [
     "Trial",
     "Tuned",
     "autofit",
+    "backtest",
     "ensemble",
     "finetune",
     "sweep",

@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from .._backend.tracing import is_concrete
 from ..checks import as_count, require_choice
 from ..data import Dataset
+from ..data.labels import Labels
 from ..data.outliers import Screening
 from ..data.ranges import Guard
 from ..data.series import Series
@@ -24,7 +25,7 @@ from ..evaluation.objectives import objective_for
 from ..evaluation.quality import linear_filter_nmse
 from ..models.fitting import fit_recipe
 from ..reservoirs import Reservoir
-from . import finalists
+from . import blending, finalists
 from .families import Family, Problem, families_for
 from .loop import Batched, Search
 from .results import Found, FoundFilter
@@ -32,8 +33,9 @@ from .trials import Trial
 from .voting import elect, needing_no_vote
 
 _SIZES = {"forecast": 300, "exponents": 600}
+_RECENT = 2000  # samples that a result keeps
 _REMATCHED = 4
-_LEAST_WITH_LEARNERS = 64  # trials; a state-space fit takes as long as so many
+_LEAST_WITH_SLOW = 64  # trials; a state-space fit takes as long as so many
 _PRECISE = -3.5  # an early score that is far better than any timid network's
 _LOST = -1.0  # a score that a timid network can reach
 _NEARER = 4  # the factor by which the horizon is then cut
@@ -98,18 +100,24 @@ def autofit(
     keeps the true state apart from the noise. If it clearly leads the networks so far, the search
     ends there.
 
+    Unless the winner has learned a law, its free run is then weighed at each lead time against
+    other forecasts, and the model gets the `Blend` with the least held-out error. Either way it is
+    calibrated for intervals.
+
     The model has a guard: no output lies further beyond the data than half their range, or below a
     floor of zero. For data that drift, the guard moves with their level.
 
     Args:
         series: `(time, channels)` in any units, or a list of such series. NaN is a gap.
-        targets: As in `fit`. The score is then cross-validated.
+        targets: As in `fit`. The score is then the cross-validated error of outputs that are
+            computed from the inputs alone. Networks with output feedback and state equations take
+            part too.
         dt: As in `fit`. It labels the results and does not change the search.
         size: Units in the network: by default 300, or 600 to aim at the exponents.
         reservoir: Tune this one, of any kind, rather than draw an `ESN`.
         families: What to search, by name or as subclasses of `search.Family`. By default
-            `"esn"`, `"changes"`, `"squares"` and, with 64 trials or more, `"state-space"`;
-            `"nvar"` is tried only when named.
+            `"esn"`, `"changes"`, `"squares"` and, with 64 trials or more, `"state-space"` and for
+            targets `"feedback"`; `"nvar"` is tried only when named.
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
             not scored.
         key: The same key gives the same model; a fixed one by default.
@@ -119,9 +127,11 @@ def autofit(
         aim: `"forecast"`, or `"exponents"`: a state-space model if one explains the data, and else
             a network that forgets fast, chosen so that independent fits agree on its Lyapunov
             exponents. The forecasts of such a network are shorter.
-        washout, horizon: In samples; by default from the data's own time scale. A search of 64
-            trials or more begins again on a quarter of that horizon, if its first networks are
-            precise but lost for most of it.
+        washout: In samples; by default from the data's own time scale.
+        horizon: The steps ahead over which the expected error is to be lowest. By default it is
+            four of the data's periods, or 100 samples if that is more. A search of 64 trials or
+            more begins again on a quarter of that, if its first networks are precise but lost for
+            most of it.
         keep_outliers: Fit missing-value codes such as −999, and isolated wild samples, as they
             stand. By default they are gaps, and the result says where.
         progress: Show a progress bar on standard error.
@@ -151,8 +161,8 @@ def autofit(
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
-    if families is None and trials < _LEAST_WITH_LEARNERS:
-        search.keep(lambda family: not family.learns)
+    if families is None and trials < _LEAST_WITH_SLOW:
+        search.keep(lambda family: not family.is_slow)
     _require_room(search, dataset)
     if not isinstance(objective, ForecastObjective):
         return _search_filter(search, objective, dataset, trials, progress, screening)
@@ -169,7 +179,8 @@ def autofit(
         return Batched(objective_for(dataset, washout, steps, folds))
 
     search.appeal = nearer
-    return _search_forecaster(search, problem, trials, progress, screening)
+    found = _search_forecaster(search, problem, trials, progress, screening, horizon is not None)
+    return dataclasses.replace(found, recent=dataset.tail[-_RECENT:], labels=Labels.of(series))
 
 
 def pose(
@@ -242,7 +253,12 @@ def _objective_of(search: Search) -> ForecastObjective:
 
 
 def _search_forecaster(
-    search: Search, problem: Problem, trials: int, progress: bool, screening: Screening
+    search: Search,
+    problem: Problem,
+    trials: int,
+    progress: bool,
+    screening: Screening,
+    horizon_is_given: bool,
 ) -> Found:
     whole, voters = _objective_of(search), 0  # its horizon is not cut
     if problem.aim == "exponents":
@@ -261,15 +277,25 @@ def _search_forecaster(
     winner = winner or finalists.choose(search, whole, problem.dataset, shortlist[:1])
     forecasts = finalists.outcome_of(search, whole, winner.trial, Batched(whole)).forecasts
     objective, holdout = _objective_of(search), whole.holdout
+    dataset = problem.dataset
+    quality = Quality.of(np.asarray(forecasts), holdout, float(dataset.dt))
+    finished = blending.Finished(winner.model, winner.state, quality)
+    if not search.interrupted:
+        with search.until_interrupted():
+            key = jax.random.fold_in(problem.draw_key, 1)
+            finished = blending.finish(
+                finished, winner.recipe, dataset, holdout, horizon_is_given, key
+            )
+    blend = finished.model.blend
     return Found(
-        model=winner.model,
-        state=winner.state,
+        model=finished.model,
+        state=finished.state,
         best=winner.trial,
         trials=tuple(winner.trial if x is winner.source else x for x in search.tried),
         recipe=winner.recipe,
         objective=objective,
-        quality=Quality.of(np.asarray(forecasts), holdout, float(problem.dataset.dt)),
-        washout=objective.washout,
+        quality=finished.quality,
+        washout=max(objective.washout, 0 if blend is None else blend.memory),
         bounded=not winner.escapes if holdout.has_attractor else None,
         interrupted=search.interrupted,
         note=search.families[winner.trial.family].note,

@@ -1,8 +1,5 @@
 """Fitting an ensemble, and calibrating its intervals on held-out data."""
 
-import functools
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +12,8 @@ from ..data.series import Series
 from ..evaluation import ForecastObjective
 from ..evaluation.holdout import PARTS, Holdout
 from ..models import Ensemble, Forecaster, Recipe
-from ..models.ensembles import LEVELS, summarize
+from ..models.calibration import DRIFTING, Calibration
+from ..models.ensembles import summarize
 from ..models.fitting import fit_recipe, like
 
 _STARTS = 250  # held-out forecasts, whose errors calibrate the intervals
@@ -73,7 +71,10 @@ def ensemble(
     # A known input is never in doubt, so it counts as forecast without error.
     truth = np.where(model.is_known, center, np.asarray(holdout.truth))
     truth[np.isnan(holdout.truth).all(axis=-1)] = np.nan
-    floor, growth, factors = _calibrate(center, spread, truth, holdout.stationary)
+    errors = np.where(np.isnan(truth), np.nan, np.nan_to_num(np.abs(center - truth), nan=np.inf))
+    # On an attractor the members' spread takes over; a drifting series' error goes on growing.
+    calibration = Calibration.of(errors, spread, *((0, 0) if holdout.stationary else DRIFTING))
+    (floor, factors), growth = calibration.at_every_lead(), calibration.growth
     parts = [staged(np.asarray(part, model.dtype)) for part in (floor, growth, factors, low, high)]
     return to_device(Ensemble(models, *parts)), jnp.stack(states)
 
@@ -83,27 +84,3 @@ _summarize = jax.jit(summarize)
 
 def _forecasts(recipe: Recipe, objective: ForecastObjective) -> Array:
     return objective.forecasts(recipe)[2][0]
-
-
-def _calibrate(
-    center: np.ndarray, spread: np.ndarray, truth: np.ndarray, stationary: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The floor, its growth and the factors, from `(starts, horizon, channels)` forecasts."""
-    errors = np.where(np.isnan(truth), np.nan, np.nan_to_num(np.abs(center - truth), nan=np.inf))
-    horizon = int(np.max(np.nonzero(~np.isnan(errors))[1])) + 1
-
-    def around(values: np.ndarray, levels: Any) -> np.ndarray:
-        """Quantiles at each lead time, pooled over those within a quarter of it."""
-        firsts = np.unique(np.geomspace(1, horizon, 24).round().astype(int))
-        pools = (values[:, int(0.75 * k) : int(1.25 * k) + (k > 1)] for k in firsts)
-        found = np.stack([np.nanquantile(p, levels, (0, 1), method="higher") for p in pools], -2)
-        known = np.isfinite(found).all(axis=(*range(found.ndim - 2), -1))
-        line = functools.partial(np.interp, np.arange(1, horizon + 1), firsts[known])
-        return np.apply_along_axis(line, -2, found[..., known, :])
-
-    tiny = np.finfo(truth.dtype).tiny ** 0.5
-    floor = np.maximum(np.maximum.accumulate(around(errors, 0.5) / 2), tiny)
-    ratios = errors[:, :horizon] / np.hypot(spread[:, :horizon], floor)
-    # On an attractor the members' spread takes over; a drifting series' error goes on growing.
-    growth = np.clip(np.log(floor[-1] / floor[horizon // 4]) / np.log(4), 0.5, 2) * (not stationary)
-    return floor, growth, around(ratios, LEVELS)

@@ -14,7 +14,7 @@ from ..data.gaps import bridged
 from ..data.ranges import ESCAPE_ROOM, extent, never_negative, widened
 from ..errors import NumericalError
 from ..evaluation import FilterObjective, ForecastObjective, Outcome, penalties
-from ..evaluation.holdout import LONGEST, PROBES, last_part, stretched
+from ..evaluation.holdout import LONGEST, PROBES, stretched
 from ..models import Forecaster, Recipe
 from ..models.filters import predict_unchecked
 from ..models.fitting import fit_recipe
@@ -64,7 +64,7 @@ def choose(
     More data make another model, so each runs free again, for longer and from every start.
     """
     if len(trials) > 1 and dataset.samples > 2 * _FITTED_BY_ALL:
-        trials = [choose(search, objective, last_part(dataset, _FITTED_BY_ALL), trials).source]
+        trials = [choose(search, objective, dataset.last(_FITTED_BY_ALL), trials).source]
     finalists: list[Finalist] = []
     for trial in trials:
         if finalists and min(finalist.rank for finalist in finalists) <= trial.rank:

@@ -2,17 +2,22 @@
 
 import dataclasses
 import textwrap
+from typing import Any
 
+import numpy as np
 from jaxtyping import Array, Float
 
 from .._backend.pickling import Unrounded
+from ..data.labels import Labels
 from ..data.outliers import Screening
 from ..estimation import StateSpace
 from ..evaluation import Objective, Quality
-from ..models import Filter, Forecaster, Recipe
+from ..models import Blend, Filter, Forecaster, Recipe, forecast, intervals
+from ..models.forecasting import Known
 from .families import StateSpaces
 from .trials import Trial
 
+_WORTH_NAMING = 0.01  # a share of a blend
 _HOPELESS = 0.9  # an NMSE above which a filter does not clearly beat the mean
 
 
@@ -41,9 +46,10 @@ class Found(_Found):
         model, state: The model fitted to all the data, and its state after the last sample.
         best: The trial whose settings and limits the model has.
         trials: Every trial, in the order tried.
-        recipe, objective: How the model was fitted and judged: `objective.scores(recipe)` gives
-            `best.score` again.
-        quality: The held-out forecasts behind that score, beside simple rivals.
+        recipe, objective: How its closed loop was fitted and judged: `objective.scores(recipe)`
+            gives `best.score` again.
+        quality: Its held-out forecasts, beside simple rivals. Those of a model without a blend are
+            the ones behind that score.
         washout: Samples that `synchronize` should be given, at the least.
         bounded: Whether long free runs stayed in the data's range; None if the data drift, or
             have known inputs.
@@ -51,15 +57,50 @@ class Found(_Found):
         note: What the winning family has to say, if anything.
         verdicts: How far the state-space family got, in words.
         screening: The missing-value codes and wild samples that were made gaps.
+        recent: The end of the data, for plots.
+        labels: Their times and names, if they were a pandas object or a `Table`.
     """
 
     model: Forecaster = dataclasses.field(repr=False)
     quality: Quality
     bounded: bool | None
     verdicts: tuple[str, ...] = dataclasses.field(repr=False, default=())
+    recent: Float[np.ndarray, "time channels"] | None = dataclasses.field(repr=False, default=None)
+    labels: Labels | None = dataclasses.field(repr=False, default=None)
+
+    def forecast(
+        self, steps: int, level: float | None = None, *, known: Known | None = None
+    ) -> Any:
+        """The best estimate of what follows the data. `plot.outlook` draws it.
+
+        Args:
+            steps: The number of samples to forecast.
+            level: Add intervals that are to hold this share of the values, such as 0.9.
+            known: As in `jaxesn.forecast`.
+
+        Returns:
+            For a pandas object or a `Table`, a DataFrame whose index goes on from the data's. The
+            ends of a channel's interval are the columns `name_lower` and `name_upper`. For an
+            array, the `(steps, channels)` values; or with a `level`, an `Interval` of `values`,
+            `lower` and `upper`.
+
+        Raises:
+            DataError: If an argument cannot be used; or if intervals are asked of a search that
+                was interrupted before it had calibrated them.
+        """
+        result: Any
+        if level is None:
+            result = values = forecast(self.model, self.state, steps, known=known)[0]
+            ends = []
+        else:
+            result = intervals(self.model, self.state, steps, level, known=known)
+            values, *ends = result
+        return result if self.labels is None else self.labels.frame(values, self.model.names, ends)
 
     def __str__(self) -> str:
         lines = [self._heading(), str(self.quality), textwrap.fill(self._families(), 100)]
+        if self.model.blend is not None:
+            lines.append(textwrap.fill(self._blend(self.model.blend), 100))
         if self.screening:
             lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):
@@ -68,9 +109,19 @@ class Found(_Found):
             lines.append(self.note)
         if self.best.limited:
             lines.append("Predictions are held to the data's range, without which they are worse.")
-        if self.bounded is False:
+        if self.bounded is False and self.model.blend is None:
             lines.append("Long forecasts run into the model's limits: trust only short ones.")
         return "\n".join(lines)
+
+    def _blend(self, blend: Blend) -> str:
+        shares = blend.shares(round(self.quality.horizon / float(self.model.dt)))
+        parts = [
+            f"{name} ({share:.0%})" for name, share in shares.items() if share >= _WORTH_NAMING
+        ]
+        return (
+            f"Forecasts are a blend of {', '.join(parts)}. They fade towards the mean; simulate "
+            "gives runs that look like the data."
+        )
 
     def _families(self) -> str:
         """Which won, with its score beside the best of the other kind; and the noise."""

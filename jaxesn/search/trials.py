@@ -27,7 +27,8 @@ class Trial:
         size: The number of units; zero for a family without any.
         settings: By name. An ESN's are `spectral_radius`, `input_scale`, `bias_scale`, `leak`,
             `ridge`, `noise`, `increment` and `squares`. A state-space model's are `dimension`,
-            `degree`, `units` and `exact`.
+            `degree`, `units` and `exact`; or with inputs, `dimension`, `degree`, `curves` and
+            `members`.
         score: On held-out data; lower is better.
         limited: Whether the model that was scored is held tightly to the data's range.
         escapes, stalls: Whether a long free run left that range, or came to rest.

@@ -24,7 +24,7 @@ from ..evaluation import Quality
 from ..evaluation.holdout import Holdout
 from ..maps import Map, orbit
 from ..models import Forecaster, synchronize
-from ..models.forecasting import closed_loop
+from ..models.loops import closed_loop
 from ..models.model import unnamed
 from ..systems import Observation, coordinates, delay_coordinates
 

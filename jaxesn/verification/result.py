@@ -151,6 +151,7 @@ def verify(
         DataError: If the series is too short, or it or the system does not suit the model.
     """
     require_forecaster(model)
+    model = model.without_blend()
     k = None if k is None else as_count(k, "k")
     with devices.for_stepping(model, model.dimension):
         evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))

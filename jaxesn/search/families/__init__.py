@@ -7,13 +7,21 @@ from ...errors import DataError
 from .base import Family, Problem
 from .changes import Changes
 from .echo_state import EchoState
+from .feedback import OutputFeedback
 from .given import Given
 from .polynomial import Polynomial
 from .ridge import RidgeFamily
 from .squares import Squares
 from .state_space import StateSpaces
 
-FAMILIES: tuple[type[Family], ...] = (Given, EchoState, Changes, Squares, StateSpaces)
+FAMILIES: tuple[type[Family], ...] = (
+    Given,
+    EchoState,
+    Changes,
+    Squares,
+    OutputFeedback,
+    StateSpaces,
+)
 """Those that `autofit` tries by default. One that builds on others comes after them."""
 
 ON_REQUEST: tuple[type[Family], ...] = (Polynomial,)
@@ -27,6 +35,7 @@ __all__ = [
     "EchoState",
     "Family",
     "Given",
+    "OutputFeedback",
     "Polynomial",
     "Problem",
     "RidgeFamily",

@@ -61,6 +61,7 @@ class Family(abc.ABC):
         parent: A family with the same space. This one then joins the search late, starting from
             that one's best settings, which suits a variant that costs more.
         learns: Whether it finds its own settings, by `candidates`, rather than be searched.
+        is_slow: Whether it costs too much for a search of few trials, unless it is named.
         verdict: For a family that learns, a sentence for the summary on how far it got.
         follows_trend: Whether its forecasts are as good at a level that it has never seen.
     """
@@ -72,6 +73,7 @@ class Family(abc.ABC):
     parent: "Family | None" = None
     follows_trend: bool = False
     learns: bool = False
+    is_slow: bool = False
     verdict: str = ""
 
     def __init__(self, problem: Problem) -> None:

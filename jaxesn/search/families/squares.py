@@ -25,7 +25,11 @@ class Squares(RidgeFamily):
     def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Self]:
         if problem.reservoir is not None or problem.aim == "exponents":
             return []
-        return [cls(family) for family in earlier if isinstance(family, DrawnFamily)]
+        return [
+            cls(family)
+            for family in earlier
+            if isinstance(family, DrawnFamily) and not family.is_slow
+        ]
 
     def reservoir(self, settings: Settings, size: int) -> Reservoir:
         return Augmented(self.parent.reservoir(settings, size), squares=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ from ...evaluation import ForecastObjective
 from ...models import Recipe
 from ..space import Settings, Space
 from .base import Family, Problem
+from .plants import DrivenStateSpaces
 
 if TYPE_CHECKING:
     from ..trials import Trial
@@ -47,7 +48,7 @@ class StateSpaces(Family):
 
     name = "state-space"
     space = Space({})
-    learns = True
+    learns = is_slow = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -55,8 +56,11 @@ class StateSpaces(Family):
         self._lead_needed = math.inf
 
     @classmethod
-    def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Self]:
-        return [cls(problem)] if problem.closes_loop and problem.reservoir is None else []
+    def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Any]:
+        """For data with targets, those with inputs."""
+        if not problem.closes_loop:
+            return DrivenStateSpaces.offered(problem, earlier)
+        return [cls(problem)] if problem.reservoir is None else []
 
     def recipe(self, settings: Settings, size: int) -> Recipe:
         return self._recipes[tuple(settings.values())]

@@ -1,0 +1,133 @@
+"""The equations of a driven system, and several such models as one reservoir."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..._backend.linalg import matmul
+from ...reservoirs import Reservoir
+from ..fields import factors, monomials
+
+_HINGES, _SHARPNESS, _WIDEST_HINGE = 6, 2.0, 3.0  # of a curve, at first
+_FURTHEST = 30.0  # standard deviations, beyond which no coordinate goes
+
+
+class Shape(NamedTuple):
+    """A plant's number of coordinates, the degree of its monomials, and its number of curves."""
+
+    dimension: int
+    degree: int
+    curves: int
+
+
+class Plant(eqx.Module):
+    """Linear equations for the next state and the outputs, with monomials or curves added.
+
+    A curve is any function of one mixture of the state and the inputs, made of smooth hinges. It
+    stands for a part such as a diode or a valve. All is in scaled units.
+
+    Attributes:
+        linear: From one, the state and the inputs to the next state and then the outputs.
+        products: From their monomials of degree two and more to the next state.
+        mixtures: What each curve sees.
+        gains, offsets: Of each hinge.
+        effects: From the hinges to the next state and the outputs.
+        start: The state in which the training data began.
+    """
+
+    linear: Float[Array, "dim_and_outputs terms"]
+    products: Float[Array, "dim monomials"]
+    mixtures: Float[Array, "curves dim_and_inputs"]
+    gains: Float[Array, "curves hinges"]
+    offsets: Float[Array, "curves hinges"]
+    effects: Float[Array, "dim_and_outputs all_hinges"]
+    start: Float[Array, " dim"]
+    degree: int = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, linear: np.ndarray, shape: Shape, random: np.random.Generator) -> "Plant":
+        """One of this shape, in which nothing but the linear part has any effect yet."""
+        terms = linear.shape[1]
+        parts: Any = (
+            linear,
+            np.zeros((shape.dimension, len(factors(terms - 1, shape.degree)) - terms)),
+            random.normal(size=(shape.curves, terms - 1)) / (terms - 1) ** 0.5,
+            np.full((shape.curves, _HINGES), _SHARPNESS),
+            np.tile(np.linspace(-_WIDEST_HINGE, _WIDEST_HINGE, _HINGES), (shape.curves, 1)),
+            np.zeros((len(linear), shape.curves * _HINGES)),
+            np.zeros(shape.dimension),
+            shape.degree,
+        )
+        return cls(*parts)
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.start.shape[-1], self.degree, self.gains.shape[-2])
+
+    @property
+    def parameters(self) -> int:
+        """How many numbers it is made of."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self))
+
+    def filled(self, value: float, **others: float) -> "Plant":
+        """One of the same shape that has this value everywhere, but for these in some fields."""
+        arrays = (field.name for field in dataclasses.fields(self) if field.name != "degree")
+        values: Any = {x: np.full(getattr(self, x).shape, others.get(x, value)) for x in arrays}
+        return dataclasses.replace(self, **values)
+
+    def __call__(
+        self, state: Float[Array, " dim"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " dim_and_outputs"]:
+        """The next state, and then the outputs that go with this input."""
+        point, dimension = jnp.concatenate([state, u]), len(state)
+        terms, count = monomials(point, self.degree), self.linear.shape[1]
+        drives = matmul(self.mixtures, point)[:, None] * self.gains + self.offsets
+        hinges = jnp.sqrt(drives.ravel() ** 2 + 1) - 1
+        both = matmul(self.linear, terms[:count]) + matmul(self.effects, hinges)
+        after = both[:dimension] + matmul(self.products, terms[count:])
+        return jnp.concatenate([jnp.clip(after, -_FURTHEST, _FURTHEST), both[dimension:]])
+
+
+class Plants(Reservoir):
+    """Plants that are fed the same inputs. The features are the median of their outputs.
+
+    Short data leave much open, and a plant that has guessed wrong there is outvoted.
+
+    Attributes:
+        members: A stack of plants of one shape.
+    """
+
+    members: Plant
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.members.linear.shape[-3:-1]))
+
+    @property
+    def width(self) -> int:
+        return self.members.linear.shape[-2] - self.members.shape.dimension
+
+    @property
+    def inputs(self) -> int:
+        return self.members.linear.shape[-1] - self.members.shape.dimension - 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.members.linear.dtype
+
+    def step(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
+        own = self._by_member(state)[:, : -self.width]
+        return jax.vmap(lambda plant, x: plant(x, u))(self.members, own).ravel()
+
+    def features(self, state: Float[Array, " size"]) -> Float[Array, " width"]:
+        return jnp.median(self._by_member(state)[:, -self.width :], axis=0)
+
+    def _by_member(self, state: Array) -> Array:
+        return state.reshape(len(self.members.linear), -1)

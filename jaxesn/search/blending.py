@@ -1,0 +1,325 @@
+"""After a search: weighing the winner's free run against other forecasts, and calibrating it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.optimize import nnls
+
+from .._backend.threads import in_threads
+from .._backend.tracing import in_precision, pick, staged, to_device
+from ..data import Dataset
+from ..errors import DataError, NumericalError
+from ..evaluation import Quality
+from ..evaluation.holdout import PARTS, Holdout
+from ..models import Forecaster, Recipe
+from ..models.blend import Blend, mixed
+from ..models.calibration import DRIFTING, Calibration, interpolated
+from ..models.experts import analogues, readouts, runs, seasons
+from ..models.experts.base import Candidate, Expert, Guess, knots, mean_squares, pooling
+from ..models.experts.examples import Examples
+from ..models.experts.linear import Autoregression
+from ..models.fitting import fit_recipe, with_blend
+from ..models.intervals import PAIRS, spread_round
+from ..models.loops import shocks
+from ..models.model import unnamed
+
+_DRAWS = 3
+_FORWARD_FOLDS = 3
+_SETTLING = 3  # washouts, since a network near the edge of chaos needs more than one
+_STARTS, _STARTS_TO_CALIBRATE = 300, 100
+_MOST_FORECAST = 100_000  # steps from all starts together, of which there are 60 at least
+_MOST_OUTPUTS = 4096  # leads times channels, for the experts that fit each lead by itself
+_FURTHER = 3  # times the usual horizon, to which a blend reaches if the free run tracks that far
+_TRACKING = 0.5  # an NMSE
+
+_DETERMINISTIC = 1e-4  # the one-step NMSE of a model that has learned a law
+_OUTLASTING = 1.5  # times the linear model's valid time
+_UNBEATABLE = 1e-3  # an NMSE over the horizon
+_WORTH_BLENDING = 0.95  # of the free run's error
+_CLEARLY_NONLINEAR = 0.8  # of the linear model's error
+_SHRINKAGE = (
+    80.0  # samples, at which the pull towards the simple methods is as strong as the data's
+)
+_NEGLIGIBLE = 0.03  # a weight
+
+
+class Finished(NamedTuple):
+    """The model to return, its state after the data, and its held-out forecasts."""
+
+    model: Forecaster
+    state: Array
+    quality: Quality
+
+
+def finish(
+    winner: Finished,
+    recipe: Recipe,
+    dataset: Dataset,
+    searched: Holdout,
+    horizon_is_given: bool,
+    key: PRNGKeyArray,
+) -> Finished:
+    """Give the winner of a search its intervals, and a blend if that has less error.
+
+    Args:
+        winner, recipe: What the search found, and how that was fitted.
+        dataset, searched: The data, and how the search split them.
+        horizon_is_given: Whether the caller said how far ahead to care about.
+        key: For other draws of the network, and for the readouts' units.
+    """
+    model = winner.model
+    if _free_run_stands(winner, searched, horizon_is_given):
+        holdout = _holdout(
+            dataset, searched, searched.horizon, _STARTS_TO_CALIBRATE, len(searched.masks)
+        )
+        split = Split(dataset, holdout, model, holdout.horizon, holdout.washout)
+        return _calibrated(winner, split, split.runs(recipe, PAIRS))
+
+    reach, longest = _reach(winner.quality, dataset, searched), max(map(len, dataset.series))
+    season = seasons.season_of([item[~np.isnan(item).any(axis=1)] for item in dataset.series])
+    settling = min(_SETTLING * searched.washout, longest)
+    memory = max(settling, min(readouts.MEMORY, longest // 3), seasons.memory_for(season, longest))
+    holdout = _holdout(dataset, searched, reach, _STARTS, PARTS)
+    split = Split(dataset, holdout, model, reach, memory, settling)
+    draw_key, seed = jax.random.split(key)
+    # Another draw of a model that learns its own settings would cost as much as the search.
+    recipes = _draws(recipe, draw_key) if recipe.traceable else [recipe]
+    jobs: list[Callable[[], Any]] = [
+        functools.partial(split.runs, own, runs.PAIRS) for own in recipes
+    ]
+    jobs += _experts(split, season, np.asarray(jax.random.key_data(seed)).tolist())
+    done = list(in_threads(lambda job: job(), jobs, model.reservoir.width))
+    paths = done[: len(recipes)]
+    candidates = [candidate for group in done[len(recipes) :] for candidate in group]
+    draws = (unnamed(model), *(unnamed(fit_recipe(own, dataset)[0]) for own in recipes[1:]))
+    candidates.append(Candidate(runs.Runs(draws, model.scaling, settling), runs.mean_of(paths)))
+
+    free = Guess.sure(paths[0][:, 0])
+    blend, guess = _weighed(split, free, candidates)
+    if not _is_worth_it(split, guess, free, candidates[0].guess):
+        return _calibrated(winner, split, split.runs(recipe, PAIRS))
+    calibration = split.calibration(guess, most_growth=1.0)
+    forecasts = (split.decoded(own.values)[:, : holdout.horizon] for own in (free, guess))
+    quality = Quality.of(next(forecasts), holdout, float(dataset.dt), blended=next(forecasts))
+    return Finished(*with_blend(model, blend, calibration, dataset), quality)
+
+
+def _free_run_stands(winner: Finished, searched: Holdout, horizon_is_given: bool) -> bool:
+    """Whether nothing need be weighed against it. Unless told how far to look, a user of a model
+    that has learned the dynamics wants that model's run, for as long as it lasts."""
+    quality, model = winner.quality, winner.model
+    own = quality.network
+    if _drifts(searched):  # beside such data's variance, any error seems small
+        return False
+    if own.nmse < _UNBEATABLE or not np.any(np.asarray(model.spread) > 0):
+        return True
+    lasts = own.valid_time >= min(_OUTLASTING * quality.autoregression.valid_time, quality.horizon)
+    has_law = own.one_step_nmse < _DETERMINISTIC or model.leaves_only_noise
+    return lasts and has_law and not horizon_is_given
+
+
+def _drifts(holdout: Holdout) -> bool:
+    return bool(np.any(holdout.drifting))
+
+
+def _reach(quality: Quality, dataset: Dataset, searched: Holdout) -> int:
+    """The leads to find weights for: those that the user cares about, and all at which the free run
+    may still beat the linear model, as far as a fifth of the data can tell."""
+    fifth = max(map(len, dataset.series)) // PARTS
+    usual = int(searched.usual_horizon) * (_FURTHER if quality.network.nmse < _TRACKING else 1)
+    return max(min(searched.horizon, fifth), min(usual, fifth // 2), 1)
+
+
+def _holdout(dataset: Dataset, searched: Holdout, reach: int, starts: int, folds: int) -> Holdout:
+    starts = int(np.clip(_MOST_FORECAST // reach, 60, starts))
+    horizon = min(searched.horizon, reach)
+    # An early fifth of data that drift would be interpolated, which is too easy.
+    forward = _drifts(searched)
+    folds = min(folds, _FORWARD_FOLDS) if forward else folds
+    return Holdout.of(
+        dataset, searched.washout, horizon, folds=folds, starts=starts, forward=forward
+    )
+
+
+def _draws(recipe: Recipe, key: PRNGKeyArray) -> list[Recipe]:
+    try:
+        return [recipe, *recipe.drawn(jax.random.split(key, _DRAWS))[1:]]
+    except DataError:  # the caller's own reservoir may have nothing to draw
+        return [recipe]
+
+
+class Split:
+    """Held-out starts with long pasts and futures, in a model's scaled units.
+
+    Attributes:
+        examples, folds: All the data, and what each fold leaves of them.
+        truth: What follows every start.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        holdout: Holdout,
+        model: Forecaster,
+        reach: int,
+        memory: int,
+        settling: int | None = None,
+    ) -> None:
+        self.holdout, self.model, self.reach = holdout, model, reach
+        self.settling = settling or memory
+        self.examples = Examples.of(dataset.last(int(holdout.samples)), model.scaling, memory)
+        self.folds = holdout.folds(self.examples, reach)
+        self.truth = np.concatenate([fold.truth for fold in self.folds])
+
+    def runs(self, recipe: Recipe, pairs: int) -> Float[np.ndarray, "starts runs reach channels"]:
+        """Those of each fold's model. The first has no noise."""
+        holdout, dtype = self.holdout, self.model.dtype
+        fit = _compiled_folds if recipe.traceable else _fit_folds
+        try:
+            models = jax.device_get(fit(recipe, holdout))
+            own = [pick(models, index, 0) for index in range(len(self.folds))]
+        except NumericalError:  # too few data for a fold; the model's errors are then optimistic
+            own = [unnamed(self.model)] * len(self.folds)
+        noise, found = shocks(self.reach, self.model.channels, pairs, dtype), []
+        for model, fold in zip(own, self.folds, strict=True):
+            past, coming = in_precision((fold.past[:, -self.settling :], fold.coming), dtype)
+            found.append(runs.runs_after(model, self.model.scaling, past, noise, coming))
+        return np.nan_to_num(np.concatenate(found).astype(float), posinf=0, neginf=0)
+
+    def decoded(self, values: Any) -> np.ndarray:
+        """Scaled forecasts in the data's units, within the model's limits."""
+        center, scale = map(np.asarray, (self.model.scaling.center, self.model.scaling.scale))
+        values = (values * scale + center).astype(self.model.dtype)
+        return values if self.model.limits is None else values.clip(*np.asarray(self.model.limits))
+
+    def calibration(self, guess: Guess, most_growth: float) -> Calibration:
+        """That of forecasts from these starts. If the data drift, their errors go on growing."""
+        errors = np.abs(guess.values - self.truth)
+        # A known input is never in doubt, so it counts as forecast without error.
+        measured = np.isfinite(self.truth).any(axis=2, keepdims=True)
+        errors = np.where(self.model.is_known & measured, 0, errors)
+        scale = np.asarray(self.model.scaling.scale)
+        errors, spreads = in_precision(
+            (errors * scale, np.asarray(guess.spreads) * scale), self.model.dtype
+        )
+        growth = DRIFTING if _drifts(self.holdout) else (0, most_growth)
+        horizon = staged(np.int32(self.holdout.horizon))
+        return to_device(
+            dataclasses.replace(Calibration.of(errors, spreads, *growth), horizon=horizon)
+        )
+
+
+def _fit_folds(recipe: Recipe, holdout: Holdout) -> Any:
+    return recipe.fit_folds(holdout.block, holdout.masks)
+
+
+_compiled_folds = jax.jit(_fit_folds)
+
+
+def _calibrated(winner: Finished, split: Split, paths: Any) -> Finished:
+    """The winner as it is, with intervals. On an attractor the runs' spread widens them."""
+    guess = Guess(paths[:, 0], spread_round(paths[:, 0], paths))
+    model = dataclasses.replace(winner.model, calibration=split.calibration(guess, most_growth=0.0))
+    return winner._replace(model=model)
+
+
+def _experts(split: Split, season: int, seed: list[int]) -> list[Callable[[], list[Candidate]]]:
+    """Jobs that fit the experts which suit the data. The first expert is the linear model."""
+    examples, folds = split.examples, split.folds
+    dataset, channels = examples.dataset, examples.channels
+    drifting = tuple(np.flatnonzero(split.holdout.drifting).tolist())
+
+    def linear() -> list[Candidate]:
+        kinds = dict.fromkeys([drifting, ()])
+        return [Candidate.of(Autoregression.of(examples, kind), folds) for kind in kinds]
+
+    def direct(levelled: bool) -> list[Candidate]:
+        longest = int(examples.position.max())
+        time = min(max(split.holdout.horizon, 8), longest / 10, 64) if levelled else None
+        return [readouts.Readouts.candidate(examples, folds, time, seed)]
+
+    is_small = channels <= analogues.MOST_CHANNELS and channels * split.reach <= _MOST_OUTPUTS
+    has_examples = all(len(fold.examples.origins(split.reach)) > 1 for fold in folds)
+    if dataset.known or not (is_small and has_examples):
+        return [linear]
+    # What is learned of one level says nothing of another, to which the data may drift.
+    levels = (True,) if _drifts(split.holdout) else (False, True)
+    return [
+        linear,
+        *(functools.partial(analogues.Analogues.candidates, examples, folds, x) for x in levels),
+        *(functools.partial(direct, levelled) for levelled in levels),
+        functools.partial(seasons.Seasons.candidates, examples, folds, season),
+    ]
+
+
+def _weighed(split: Split, free: Guess, candidates: Sequence[Candidate]) -> tuple[Blend, Guess]:
+    """The blend of those candidates that earn a weight, and its held-out forecasts."""
+
+    def is_simple(expert: Expert) -> bool:
+        """The classical methods, to which a short record is to keep."""
+        if isinstance(expert, Autoregression):
+            return not expert.differenced
+        return isinstance(expert, seasons.Seasons) and _drifts(split.holdout)
+
+    def weights_of(chosen: Sequence[Candidate]) -> np.ndarray:
+        values = np.stack([free.values, *(candidate.guess.values for candidate in chosen)])
+        simple = np.array([0, *(is_simple(candidate.expert) for candidate in chosen)], float)
+        pull = _SHRINKAGE / split.examples.dataset.samples
+        return _weights(values - split.truth, simple / simple.sum(), pull)
+
+    earning = weights_of(candidates)[1:].max(axis=(1, 2)) > _NEGLIGIBLE
+    earning |= [is_simple(candidate.expert) for candidate in candidates]
+    kinds: list[type] = [type(candidate.expert) for candidate in candidates]
+    for needed in {Autoregression, analogues.Analogues} & set(kinds):  # past the reach; `simulate`
+        earning[kinds.index(needed)] = True
+    chosen = [candidate for candidate, earns in zip(candidates, earning, strict=True) if earns]
+    weights, guesses = weights_of(chosen), [free, *(candidate.guess for candidate in chosen)]
+    guess = mixed(weights[:, None], *map(np.stack, zip(*guesses, strict=True)))
+    residual = mean_squares(np.asarray(guess.values)[:, 0], split.truth[:, 0], 0) ** 0.5
+    linear, *others = (candidate.expert for candidate in chosen)
+    assert isinstance(linear, Autoregression)
+    return Blend(linear, tuple(others), staged(weights), staged(residual)), guess
+
+
+def _weights(
+    errors: Float[np.ndarray, "parts starts reach channels"],
+    simple: Float[np.ndarray, " parts"],
+    pull: float,
+) -> Float[np.ndarray, "parts reach channels"]:
+    """Those with the least squared error at the leads near each, which are never negative and sum
+    to one. A step of one from the `simple` weights costs this share of the best part's error."""
+    parts, _, reach, channels = errors.shape
+    measured = np.isfinite(errors).all(axis=0)
+    rows = np.where(measured, errors, 0).transpose(2, 3, 0, 1)
+    products = rows @ rows.swapaxes(2, 3)
+    least = np.diagonal(products, axis1=2, axis2=3).min(axis=2)
+    products /= np.maximum(least, np.finfo(float).eps * products.max(axis=(2, 3)) + 1e-300)[
+        ..., None, None
+    ]
+    leads = knots(reach)
+    pooled = np.tensordot(pooling(leads, np.arange(reach)), products, 1)
+    found = np.zeros((len(leads), channels, parts))
+    for index in np.ndindex(found.shape[:2]):
+        # Since the weights sum to one, the pull is a quadratic form in them as the error is.
+        away = np.eye(parts) - simple[:, None]
+        variances, axes = np.linalg.eigh(pooled[index] + pull * away.T @ away)
+        root = (axes * np.maximum(variances, 0) ** 0.5).T
+        shares = nnls(np.vstack([root, np.ones(parts)]), np.eye(parts + 1)[-1])[0]
+        found[index] = shares / shares.sum()
+    return interpolated(np.arange(reach), leads, found.transpose(2, 0, 1))
+
+
+def _is_worth_it(split: Split, blended: Guess, free: Guess, linear: Guess) -> bool:
+    """The search chose the free run on some of these very data, so unless it is also clearly better
+    than the linear model, a tie is not enough to keep it."""
+    horizon = split.holdout.horizon
+    own, of_free, of_linear = (
+        mean_squares(np.asarray(guess.values)[:, :horizon], split.truth[:, :horizon], None)
+        for guess in (blended, free, linear)
+    )
+    return bool(own < _WORTH_BLENDING * of_free or of_free > _CLEARLY_NONLINEAR * of_linear)
