@@ -13,7 +13,7 @@ from ..._backend.linalg import matmul
 from ...data import Block, Scaling
 from .plant import Plant
 
-_PRIOR, _LINEAR_PRIOR, _START_PRIOR = 3.0, 1e-3, 0.1  # precisions
+_PRIOR, _LINEAR_PRIOR, _START_PRIOR = 10.0, 1e-3, 0.1  # precisions
 _MOST_SLOPES = 3e7  # entries of the Jacobian; earlier rows of longer data are left out
 _DAMPING, _LEAST_DAMPING, _RETRIES = 1e-2, 1e-14, 20
 _DAMPING_FLOOR = 1e-4  # of the mean curvature, for a parameter that has no effect yet

@@ -19,7 +19,7 @@ _STRETCHES, _HELD_OUT = 20, 5  # one in so many judges the shapes
 _SCREENED = 10_000  # rows
 _SCREENING_ROUNDS, _ROUNDS = 70, 120
 _STARTS = 2  # for each shape with curves, whose mixtures are drawn at random; twice if short
-_MEMBERS, _FEW_ROWS = 7, 5000  # more rows pin a plant down, so that one will do
+_MEMBERS, _FEW_ROWS = 9, 5000  # more rows pin a plant down, so that one will do
 _PARSIMONY = 0.3  # the power of the parameters by which an error is multiplied
 _STUCK = 4.0  # times the best error, for a plant that ended in a poor local minimum
 _NO_RESPONSE = 0.9  # the NMSE of a linear model from which nothing can be built
@@ -44,7 +44,7 @@ def identify(
     random: np.random.Generator,
     has_time: Callable[[], bool],
 ) -> list[Plant]:
-    """Plants of the best shape that was found; none if it is far worse than the `rival`'s error."""
+    """The best plants that were found, best first; none if that is far worse than the `rival`."""
     stretches = range(_HELD_OUT - 1, _STRETCHES, _HELD_OUT)
     held_out = np.any([data.fold(index, _STRETCHES) for index in stretches], axis=0)
     screened = data.without(held_out).last(_SCREENED)
@@ -79,10 +79,13 @@ def identify(
     if not best.error < _HOPELESS * rival:
         return []
 
-    shape = best.plant.shape
-    others = (2 * _MEMBERS if is_short else 1) * (shape.curves > 0)
-    starts = [Plant.of(linear[shape.dimension], shape, random) for _ in range(others)]
-    found = attempts([best.plant, *starts], _ROUNDS)[: _MEMBERS if is_short else 1]
+    if not (is_short and best.plant.shape.curves):
+        return [attempts([best.plant], _ROUNDS)[0].plant]
+    # Few data tell shapes and starts apart only roughly, so all that do well get a vote.
+    found = [own for own in found if own.plant.shape.curves]
+    shapes = list(dict.fromkeys(own.plant.shape for own in found))[:2] * _MEMBERS
+    starts = [Plant.of(linear[shape.dimension], shape, random) for shape in shapes]
+    found = attempts([*(own.plant for own in found[:_MEMBERS]), *starts], _ROUNDS)[:_MEMBERS]
     return [own.plant for own in found if own.error <= _STUCK * found[0].error]
 
 

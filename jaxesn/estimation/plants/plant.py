@@ -99,35 +99,38 @@ class Plants(Reservoir):
     Short data leave much open, and a plant that has guessed wrong there is outvoted.
 
     Attributes:
-        members: A stack of plants of one shape.
+        members: The state is each one's coordinates and outputs in turn.
     """
 
-    members: Plant
+    members: tuple[Plant, ...]
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.members.linear.shape[-3:-1]))
+        return sum(plant.linear.shape[-2] for plant in self.members)
 
     @property
     def width(self) -> int:
-        return self.members.linear.shape[-2] - self.members.shape.dimension
+        return self.members[0].linear.shape[-2] - self.members[0].shape.dimension
 
     @property
     def inputs(self) -> int:
-        return self.members.linear.shape[-1] - self.members.shape.dimension - 1
+        return self.members[0].linear.shape[-1] - self.members[0].shape.dimension - 1
 
     @property
     def dtype(self) -> np.dtype:
-        return self.members.linear.dtype
+        return self.members[0].linear.dtype
 
     def step(
         self, state: Float[Array, " size"], u: Float[Array, " inputs"]
     ) -> Float[Array, " size"]:
-        own = self._by_member(state)[:, : -self.width]
-        return jax.vmap(lambda plant, x: plant(x, u))(self.members, own).ravel()
+        pairs = zip(self.members, self._by_member(state), strict=True)
+        return jnp.concatenate([plant(own[: -self.width], u) for plant, own in pairs])
 
     def features(self, state: Float[Array, " size"]) -> Float[Array, " width"]:
-        return jnp.median(self._by_member(state)[:, -self.width :], axis=0)
+        outputs = jnp.stack([own[-self.width :] for own in self._by_member(state)])
+        return jnp.median(outputs, axis=0)
 
-    def _by_member(self, state: Array) -> Array:
-        return state.reshape(len(self.members.linear), -1)
+    def _by_member(self, state: Array) -> list[Array]:
+        return jnp.split(
+            state, np.cumsum([len(plant.linear) for plant in self.members[:-1]], dtype=int)
+        )

@@ -52,7 +52,7 @@ class PlantRecipe(Recipe):
             gaps=statistics.gaps,
             extent=statistics.extent,
         )
-        plants = Plants(jax.tree.map(lambda *leaves: np.stack(leaves), *members))
+        plants = Plants(tuple(members))
         readout = Linear.identity(plants.width, np.dtype(float))
         model = Filter(plants, readout, scaling, target_scaling, fitting, limits=self.guard.limits)
         model = in_precision(model, block.inputs.dtype)
