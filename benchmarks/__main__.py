@@ -35,14 +35,28 @@ SECTIONS = {
     "contest-clean": "contest --noise 0",
     "laser": "laser",
     "competition": "laser --competition --keys 10",
+    "short": "short",
     "intervals": "intervals",
     "strategies": "strategies --flows lorenz rucklidge",
     "tasks": "tasks",
     "spatial": "spatial",
     "local": "local",
 }
-WITH_DATA = {"ranges": "ranges", "records": "records"}
-WITH_CASES = ("noise", "contest", "contest-clean")  # which share their runs
+WITH_DATA = {
+    "measured": "measured",
+    "further": "measured --further",
+    "identification": "identification",
+    "ranges": "ranges",
+    "records": "records",
+}
+WITH_CASES = (
+    "noise",
+    "contest",
+    "contest-clean",
+    "measured",
+    "further",
+    "short",
+)  # kept one by one
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",
     "gpu-sweeps": "sweeps --peers ORC --settings 125 --many 0",

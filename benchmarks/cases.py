@@ -6,7 +6,6 @@ measure other code.
 
 import contextlib
 import itertools
-import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +14,9 @@ import numpy as np
 from scipy.signal import savgol_filter
 
 import jaxesn as jx
-from jaxesn.atomic import replacing
 
 from . import flows
-from .common import once
+from .common import kept, once
 
 CHANNELS = {"xyz": [0, 1, 2], "x": [0]}
 STARTS = 128
@@ -56,12 +54,7 @@ class Results:
         return self._kept(case, "yardsticks", lambda: _yardsticks(case))
 
     def _kept(self, case, side, play):
-        path = self.folder / f"{' '.join(map(str, case))} {side}.json"
-        if not path.exists():
-            result = play()
-            with replacing(path) as file:
-                file.write(json.dumps(result).encode())
-        return json.loads(path.read_text("utf-8"))
+        return kept(self.folder / f"{' '.join(map(str, case))} {side}.json", play)
 
 
 def add_option(options):

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib.metadata
+import json
 import platform
 import statistics
 import time
@@ -14,6 +15,7 @@ import joblib
 import numpy as np
 
 import jaxesn as jx
+from jaxesn.atomic import replacing
 
 jax.config.update("jax_enable_x64", True)
 warnings.simplefilter("ignore", jx.GuardWarning)  # the scores tell
@@ -29,6 +31,15 @@ def once(function):
     start = time.perf_counter()
     result = jax.block_until_ready(function())
     return time.perf_counter() - start, result
+
+
+def kept(path, measure):
+    """A result is measured once, so that a stopped run goes on where it was."""
+    if not path.exists():
+        result = measure()
+        with replacing(path) as file:
+            file.write(json.dumps(result).encode())
+    return json.loads(path.read_text("utf-8"))
 
 
 def side_by_side(functions, rounds=5):

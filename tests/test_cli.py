@@ -57,6 +57,17 @@ def test_the_forecast_continues_the_file(folder):
     assert_allclose(forecast, WAVES[500:520], atol=1e-3)
 
 
+def test_intervals_and_a_backtest_need_no_ensemble(folder, here):
+    table = pd.read_csv(io.StringIO(here(f"forecast {folder}/model.npz --steps 20 --interval 0.9")))
+    assert list(table)[3:] == ["a_lower", "a_upper", "b_lower", "b_upper"]
+    assert table.a.between(table.a_lower, table.a_upper).all()
+    assert (table.a_upper - table.a_lower).max() < 0.01
+    WAVES.to_csv("all.csv", index=False)
+    summary = here(f"backtest {folder}/model.npz all.csv --horizon 5 --out errors.png")
+    assert "60 forecasts of 5 steps, from row 500 on" in summary
+    assert Path("errors.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_forecast_from_other_data(folder):
     WAVES[["t", "b", "a"]][400:650].to_csv(folder / "later.csv", index=False)
     np.save(folder / "later.npy", WAVES[["a", "b"]][:650])

@@ -102,3 +102,12 @@ def test_several_recordings_with_a_label_for_each_row():
     assert classifier.score(X, y) == right.mean() > 0.9
     with pytest.raises(ValueError, match="for each row of each"):
         classifier.fit(X[:2], y[1:])
+
+
+def test_the_defaults_follow_the_time_scale_of_a_finely_sampled_flow():
+    flow = jx.systems.lorenz(0.004)
+    points = np.asarray(jx.orbit(flow, flow.start, 6000, discard=2000)[0])
+    x, z = points[:, :1], points[:, 2]
+    regressor = ESNRegressor(size=100).fit(x[:5000], z[:5000])
+    assert regressor.score(x[5000:], z[5000:]) > 0.999
+    assert 0.04 < regressor.model_.reservoir.leak < 0.09  # z takes about 190 samples a turn

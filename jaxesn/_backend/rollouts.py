@@ -7,14 +7,13 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int, PyTree
 
 from . import devices, host
 from .padding import pad
-from .tracing import array_module, pick
+from .tracing import pick
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -23,18 +22,6 @@ def scan(step: Step, state: PyTree, inputs: PyTree, length: int | None = None) -
     """`lax.scan`, unrolled as suits the device."""
     # The wrapper lets `step` be a module that holds arrays, which `scan` could not hash.
     return lax.scan(functools.partial(step), state, inputs, length=length, unroll=devices.unroll())
-
-
-def scan_anywhere(step: Step, state: Any, inputs: Any, length: int, *constants: Any) -> Any:
-    """`scan`; or if neither the arrays nor the `constants` that the step holds are traced, a loop
-    on the host that compiles nothing."""
-    if array_module(state, inputs, constants) is not np:
-        return scan(step, state, inputs, length)
-    outputs = []
-    for time in range(length):
-        state, output = step(state, None if inputs is None else inputs[time])
-        outputs.append(output)
-    return state, None if outputs[0] is None else np.stack(outputs)
 
 
 def run(

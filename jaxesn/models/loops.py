@@ -102,6 +102,11 @@ def blended_loop(
     free, _, last = guarded_loop(loop, state[: loop.dimension], steps, given, count)
     scaled = None if given is None else model.scaling.encode_gaps(given)
     history = blend.history(state)
+    # A state that no sample led to, such as an equilibrium's, has been at rest.
+    at_rest = history.after(loop.output(loop.split(state)))
+    history = jax.tree.map(
+        lambda own, other: jnp.where(history.age > 0, own, other), history, at_rest
+    )
     with jax.default_matmul_precision("highest"):
         near, spreads = _within_reach(model, history, model.scaling.encode(free), scaled)
 

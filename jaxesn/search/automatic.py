@@ -261,6 +261,7 @@ def _search_forecaster(
     horizon_is_given: bool,
 ) -> Found:
     whole, voters = _objective_of(search), 0  # its horizon is not cut
+    effort = blending.THOROUGH if trials >= _LEAST_WITH_SLOW else blending.QUICK
     if problem.aim == "exponents":
         trials, voters = -(-trials // 4), trials // 5
     shortlist: list[Trial] = []
@@ -284,7 +285,7 @@ def _search_forecaster(
         with search.until_interrupted():
             key = jax.random.fold_in(problem.draw_key, 1)
             finished = blending.finish(
-                finished, winner.recipe, dataset, holdout, horizon_is_given, key
+                finished, winner.recipe, dataset, holdout, horizon_is_given, effort, key
             )
     blend = finished.model.blend
     return Found(

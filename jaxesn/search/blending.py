@@ -28,10 +28,9 @@ from ..models.intervals import PAIRS, spread_round
 from ..models.loops import shocks
 from ..models.model import unnamed
 
-_DRAWS = 3
 _FORWARD_FOLDS = 3
 _SETTLING = 3  # washouts, since a network near the edge of chaos needs more than one
-_STARTS, _STARTS_TO_CALIBRATE = 300, 100
+_STARTS_TO_CALIBRATE = 100
 _MOST_FORECAST = 100_000  # steps from all starts together, of which there are 60 at least
 _MOST_OUTPUTS = 4096  # leads times channels, for the experts that fit each lead by itself
 _FURTHER = 3  # times the usual horizon, to which a blend reaches if the free run tracks that far
@@ -48,6 +47,16 @@ _SHRINKAGE = (
 _NEGLIGIBLE = 0.03  # a weight
 
 
+class Effort(NamedTuple):
+    """The draws of the network whose runs are averaged, and the held-out starts."""
+
+    draws: int
+    starts: int
+
+
+THOROUGH, QUICK = Effort(draws=3, starts=300), Effort(draws=1, starts=100)
+
+
 class Finished(NamedTuple):
     """The model to return, its state after the data, and its held-out forecasts."""
 
@@ -62,6 +71,7 @@ def finish(
     dataset: Dataset,
     searched: Holdout,
     horizon_is_given: bool,
+    effort: Effort,
     key: PRNGKeyArray,
 ) -> Finished:
     """Give the winner of a search its intervals, and a blend if that has less error.
@@ -70,6 +80,7 @@ def finish(
         winner, recipe: What the search found, and how that was fitted.
         dataset, searched: The data, and how the search split them.
         horizon_is_given: Whether the caller said how far ahead to care about.
+        effort: How much to spend on the blend.
         key: For other draws of the network, and for the readouts' units.
     """
     model = winner.model
@@ -84,11 +95,11 @@ def finish(
     season = seasons.season_of([item[~np.isnan(item).any(axis=1)] for item in dataset.series])
     settling = min(_SETTLING * searched.washout, longest)
     memory = max(settling, min(readouts.MEMORY, longest // 3), seasons.memory_for(season, longest))
-    holdout = _holdout(dataset, searched, reach, _STARTS, PARTS)
+    holdout = _holdout(dataset, searched, reach, effort.starts, PARTS)
     split = Split(dataset, holdout, model, reach, memory, settling)
     draw_key, seed = jax.random.split(key)
     # Another draw of a model that learns its own settings would cost as much as the search.
-    recipes = _draws(recipe, draw_key) if recipe.traceable else [recipe]
+    recipes = _draws(recipe, effort.draws if recipe.traceable else 1, draw_key)
     jobs: list[Callable[[], Any]] = [
         functools.partial(split.runs, own, runs.PAIRS) for own in recipes
     ]
@@ -146,9 +157,11 @@ def _holdout(dataset: Dataset, searched: Holdout, reach: int, starts: int, folds
     )
 
 
-def _draws(recipe: Recipe, key: PRNGKeyArray) -> list[Recipe]:
+def _draws(recipe: Recipe, count: int, key: PRNGKeyArray) -> list[Recipe]:
+    if count == 1:
+        return [recipe]
     try:
-        return [recipe, *recipe.drawn(jax.random.split(key, _DRAWS))[1:]]
+        return [recipe, *recipe.drawn(jax.random.split(key, count))[1:]]
     except DataError:  # the caller's own reservoir may have nothing to draw
         return [recipe]
 

@@ -26,13 +26,15 @@ class Experiment(NamedTuple):
 
     Attributes:
         begins: The first row of each series.
-        fitted: The outputs that count.
+        fitted: The outputs that count in a fit.
+        scored: Those of them that may be held out, which lie after the washout.
     """
 
     inputs: Float[np.ndarray, "time inputs"]
     outputs: Float[np.ndarray, "time outputs"]
     begins: Bool[np.ndarray, " time"]
     fitted: Bool[np.ndarray, "time outputs"]
+    scored: Bool[np.ndarray, "time outputs"]
 
     @classmethod
     def of(cls, block: Block) -> tuple["Experiment", Scaling, Scaling]:
@@ -43,8 +45,9 @@ class Experiment(NamedTuple):
         # The start of the first series is fitted too, so it needs no washout.
         opening = np.arange(len(begins)) < int(block.washout)
         fitted = (usable[rows] | opening)[:, None] & np.isfinite(outputs[rows])
+        scored = fitted & usable[rows, None]
         parts = (np.nan_to_num(part[rows]).astype(float) for part in (inputs, outputs))
-        return cls(next(parts), next(parts), begins, fitted), scaling, target_scaling
+        return cls(next(parts), next(parts), begins, fitted, scored), scaling, target_scaling
 
     def last(self, rows: int) -> "Experiment":
         """The end of it."""
@@ -52,9 +55,9 @@ class Experiment(NamedTuple):
 
     def fold(self, index: int, folds: int) -> Bool[np.ndarray, "time outputs"]:
         """One of so many consecutive stretches, which have equally many of each output's values."""
-        passed, count = np.cumsum(self.fitted, axis=0), self.fitted.sum(axis=0)
+        passed, count = np.cumsum(self.scored, axis=0), self.scored.sum(axis=0)
         inside = (passed > index * count // folds) & (passed <= (index + 1) * count // folds)
-        return self.fitted & inside
+        return self.scored & inside
 
     def without(self, held_out: Bool[np.ndarray, "time outputs"]) -> "Experiment":
         """The same, but that these outputs do not count."""

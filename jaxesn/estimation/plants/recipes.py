@@ -66,7 +66,7 @@ class PlantRecipe(Recipe):
             held_out = data.fold(index, folds)
             outputs = self._descended(data.without(held_out), _FOLD_ROUNDS)[1]
             squares = squares + data.squares(outputs, held_out)
-        return staged((squares / data.fitted.sum(axis=0))[None].astype(block.inputs.dtype))
+        return staged((squares / data.scored.sum(axis=0))[None].astype(block.inputs.dtype))
 
     def _descended(self, data: Experiment, rounds: int) -> tuple[list[Plant], np.ndarray]:
         """The members, and the median of their outputs."""

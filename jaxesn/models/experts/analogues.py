@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from ..._backend import rollouts
 from ..._backend.tracing import array_module, staged
 from .base import Candidate, Expert, Guess, best_by_lead, fading, knots, mean_squares
 from .examples import Examples, Fold
@@ -128,9 +128,12 @@ class Analogues(Expert):
         state, level = _state(self.level, self.axes, past)
         distances = xp.sum(self.states**2, axis=1)[None] - 2 * state @ self.states.T
         near = _least(distances, min(_NEIGHBOURS, len(self.origins)))
-        futures = self.values[self.origins[near][:, :, None] + leads.astype(np.int32)[None, None]]
-        shifts = level[:, None] - self.levels[near]
-        return self.states[near] - state[:, None], futures + shifts[:, :, None]
+        values, origins, states, levels = map(
+            xp.asarray, (self.values, self.origins, self.states, self.levels)
+        )
+        futures = values[origins[near][:, :, None] + leads.astype(np.int32)[None, None]]
+        shifts = level[:, None] - levels[near]
+        return states[near] - state[:, None], futures + shifts[:, :, None]
 
     def _options(self, past: Array, leads: np.ndarray) -> np.ndarray:
         offsets, futures = self.nearest(past, leads)
@@ -180,18 +183,19 @@ def _weights(offsets: Any) -> Any:
 
 
 def _solved(matrices: Any, vectors: Any) -> Any:
-    """By Gauss–Jordan elimination, since jaxlib's batched LAPACK calls can deadlock under `vmap`.
-    The matrices are positive definite."""
-    xp, size = array_module(matrices), vectors.shape[-1]
+    """In compiled code by Gauss–Jordan elimination, since jaxlib's batched LAPACK calls can
+    deadlock under `vmap`. The matrices are positive definite."""
+    if array_module(matrices) is np:
+        return np.linalg.solve(matrices, vectors[..., None])[..., 0]
 
-    def eliminate(rows: Any, _: None) -> tuple[Any, None]:
+    def eliminate(_: Any, rows: Array) -> Array:
         """Clear the first column with the first row, and move both to the end."""
         pivot = rows[..., :1, :] / rows[..., :1, :1]
         others = rows[..., 1:, :] - rows[..., 1:, :1] * pivot
-        return xp.roll(xp.concatenate([others, pivot], axis=-2), -1, axis=-1), None
+        return jnp.roll(jnp.concatenate([others, pivot], axis=-2), -1, axis=-1)
 
-    rows = xp.concatenate([matrices, vectors[..., None]], axis=-1)
-    return rollouts.scan_anywhere(eliminate, rows, None, size)[0][..., 0]
+    rows = jnp.concatenate([matrices, vectors[..., None]], axis=-1)
+    return lax.fori_loop(0, vectors.shape[-1], eliminate, rows)[..., 0]
 
 
 def _state(level: Any, axes: Any, past: Any) -> tuple[Any, Any]:

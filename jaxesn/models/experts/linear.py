@@ -89,7 +89,13 @@ class Autoregression(Expert):
             return xp.concatenate([recent[:, 1:], sample[:, None]], axis=1), sample
 
         recent, rows = past[:, -self.memory :], None if coming is None else coming.swapaxes(0, 1)
-        return Guess.sure(rollouts.scan_anywhere(step, recent, rows, reach, self)[1].swapaxes(0, 1))
+        if xp is not np:
+            return Guess.sure(rollouts.scan(step, recent, rows, reach)[1].swapaxes(0, 1))
+        samples = []
+        for lead in range(reach):
+            recent, sample = step(recent, None if rows is None else rows[lead])
+            samples.append(sample)
+        return Guess.sure(np.stack(samples, axis=1))
 
 
 def _averaged(
