@@ -16,11 +16,12 @@ import jax, jaxesn, numpy
 jax.config.update("jax_enable_x64", True)
 jaxesn.autofit(numpy.load("series.npy"))
 """
-# The flow, channels, noise and samples. The last four are among the slowest that are known.
+# The flow, channels, noise and samples. The last five are among the slowest that are known.
 CASES = [
     *(("lorenz", 1, 0.01, samples) for samples in (10_000, 40_000, 160_000, 640_000)),
     ("lorenz", 3, 0.01, 10_000),
     ("lorenz", 1, 0.0, 10_000),
+    ("thomas", 3, 0.0, 10_000),
     ("lorenz-84", 3, 0.01, 10_000),
     ("chua", 1, 0.01, 10_000),
     ("thomas", 1, 0.01, 10_000),

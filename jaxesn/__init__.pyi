@@ -20,6 +20,7 @@ from .errors import BadSampleWarning as BadSampleWarning
 from .errors import DataError as DataError
 from .errors import DivergenceWarning as DivergenceWarning
 from .errors import GuardWarning as GuardWarning
+from .errors import HistoryWarning as HistoryWarning
 from .errors import ModelFileError as ModelFileError
 from .errors import NumericalError as NumericalError
 from .errors import PrecisionWarning as PrecisionWarning

@@ -31,3 +31,7 @@ class RangeWarning(UserWarning):
 
 class BadSampleWarning(UserWarning):
     """Missing-value codes or wild samples were made gaps. The message says where."""
+
+
+class HistoryWarning(UserWarning):
+    """A model was given fewer recent samples than its blend looks at."""

@@ -85,7 +85,7 @@ def test_a_forecast_from_other_data(folder):
         ("fit data.csv --out data.csv", "would overwrite an input"),
         ("forecast data.csv --steps 3 --out model.npz", "not a jaxesn model"),
         ("forecast model.npz --steps 0", "--steps"),
-        ("forecast model.npz --steps 3 --interval 0.9", "--members"),
+        ("forecast model.npz --steps 3 --interval 90", "level"),
     ],
 )
 def test_bad_input_gets_one_line_and_harms_nothing(folder, line, message):

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import jaxesn as jx
 from jaxesn.models.classification import calibrate, discriminants
 from jaxesn.sklearn import ESNClassifier, ESNRegressor
 

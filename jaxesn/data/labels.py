@@ -15,7 +15,7 @@ class Labels(NamedTuple):
     Attributes:
         columns: The channels' labels, as they were given.
         timeline: Of the rows.
-        index: One with no rows, of the kind that the data had; None for a `Table`.
+        index: The data's last label, as an index with their frequency; None for a `Table`.
     """
 
     columns: tuple[Any, ...]
@@ -34,16 +34,27 @@ class Labels(NamedTuple):
         index = frame.index.get_level_values(-1)
         if (times := index_times(frame.index)) is not None:
             timeline = grids(times)[0][0]
-        elif index.dtype.kind in "iu" and index.is_monotonic_increasing:
-            timeline = Timeline("time", "number", int(index[-1]), getattr(index, "step", 1))
+        elif index.dtype.kind in "iu" and len(index) > 1 and np.all(np.diff(index) > 0):
+            timeline = Timeline("time", "number", int(index[-1]), int(np.diff(index).min()))
         else:
             timeline = Timeline.counting(len(index), 1)
-        return cls(tuple(frame.columns), timeline, index[:0])
+        last = index[-1:]
+        if index.dtype.kind == "M" and len(index) > 2 and index.is_monotonic_increasing:
+            last = type(index)(last, freq=index.freq or index.inferred_freq)
+        return cls(tuple(frame.columns), timeline, last)
 
     def following(self, steps: int, first: int = 1) -> Any:
         """The pandas index of so many rows, from the `first` after the last."""
         import pandas as pd
 
+        if isinstance(self.index, pd.DatetimeIndex) and self.index.freq is not None:
+            start, freq = self.index[0], self.index.freq
+            if first < 0:
+                start = pd.date_range(end=start, periods=1 - first, freq=freq)[0]
+            skipped = max(first, 0)
+            return pd.date_range(start, periods=skipped + steps, freq=freq, name=self.index.name)[
+                skipped:
+            ]
         times = self.timeline.following(steps, first)
         name = self.timeline.name if self.index is None else self.index.name
         if self.timeline.unit == "number":

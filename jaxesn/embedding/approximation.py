@@ -46,7 +46,7 @@ def conjugacy(
     steps: int = 2000,
 ) -> Conjugacy:
     """Compare the learned map with the true one, along an orbit of the system."""
-    washout = int(model.fitting.washout)
+    model, washout = model.without_blend(), int(model.fitting.washout)
     path = track(system, observe, model.channels, x0, as_count(steps, "steps", 2) + washout)
     return compare(model, *after(washout, (path, push(Listener(model), path))))
 
@@ -100,5 +100,8 @@ def hyperbolicity(
     steps: int = 20_000,
 ) -> Hyperbolicity:
     """Set the model's transverse rate against the system's exponents, `tangent`."""
-    spectrum = along_orbit(model, state, np.size(tangent) + 1, steps)
+    loop = model.without_blend()
+    spectrum = along_orbit(
+        loop, model.as_point(state)[: loop.dimension], np.size(tangent) + 1, steps
+    )
     return Hyperbolicity.of(spectrum.exponents, tangent)

@@ -1,6 +1,7 @@
 """Several forecasts, weighted by lead time, and the history that they are made from."""
 
 import dataclasses
+import itertools
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -93,9 +94,14 @@ class Blend(eqx.Module):
         return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
 
     def fitted(self, examples: Examples) -> Self:
-        """The blend with the same weights and settings, and its experts fitted to other data."""
-        linear, *others = (expert.fitted(examples) for expert in jax.device_get(self).experts)
-        return dataclasses.replace(self, linear=linear, others=tuple(others))
+        """The blend with the same weights and settings, and its experts fitted to other data. If
+        those are too few for one, the linear model takes its weight."""
+        blend = jax.device_get(self)
+        kept = np.array([True, *(expert.can_learn(examples) for expert in blend.experts)])
+        weights = np.array(blend.weights)[kept]
+        weights[1] += np.asarray(blend.weights)[~kept].sum(axis=0)
+        linear, *others = (x.fitted(examples) for x in itertools.compress(blend.experts, kept[1:]))
+        return dataclasses.replace(blend, linear=linear, others=tuple(others), weights=weights)
 
 
 def mixed(weights: Any, values: Any, spreads: Any) -> Guess:

@@ -1,6 +1,7 @@
 """Fitting a model: one fold over blocks of data, wherever they come from."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
@@ -18,7 +19,7 @@ from ..data.gaps import may_have_gaps
 from ..data.ranges import LIMIT_ROOM, Corridor, Guard
 from ..data.series import Series
 from ..data.stream import from_pieces
-from ..errors import DataError, NumericalError
+from ..errors import DataError, HistoryWarning, NumericalError
 from ..reservoirs import Reservoir
 from .blend import Blend
 from .calibration import Calibration
@@ -202,12 +203,16 @@ def refit(
     fitted, state = fit_recipe(recipe, data)
     if reservoir is not None or changes:
         return fitted, state
+    calibration = model.calibration
+    if calibration is not None:
+        floor = calibration.floor * (fitted.scaling.scale / model.scaling.scale)[None]
+        calibration = dataclasses.replace(calibration, floor=floor)
     if model.blend is None:
-        return dataclasses.replace(fitted, calibration=model.calibration), state
+        return dataclasses.replace(fitted, calibration=calibration), state
     if not (is_concrete(model) and data.is_concrete):
         return fitted, state
     examples = Examples.of(data.last(_MOST_EXAMPLES), fitted.scaling, model.blend.memory)
-    return with_blend(fitted, model.blend.fitted(examples), model.calibration, data)
+    return with_blend(fitted, model.blend.fitted(examples), calibration, data)
 
 
 def with_blend(
@@ -216,7 +221,8 @@ def with_blend(
     """The model with a blend that was fitted on the host, and its state after the data."""
     blend = to_device(in_precision(blend, model.dtype))
     blended = dataclasses.replace(model, blend=blend, calibration=calibration)
-    return blended, synchronize(blended, data.tail)
+    with warnings.catch_warnings(action="ignore", category=HistoryWarning):  # there is no more
+        return blended, synchronize(blended, data.tail)
 
 
 def like(

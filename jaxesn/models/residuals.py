@@ -69,22 +69,23 @@ def _standardised(
     def step(state: State, item: tuple[Array, Array]) -> tuple[State, Array]:
         sample, line = item
         given = jnp.where(model.is_known, line, sample)  # the model fills its other gaps itself
-        return loop.advance(state, given)[0], loop.output(state)
+        after, fed = loop.advance(state, given)
+        return after, jnp.concatenate([loop.output(state), fed])
 
     start = loop.state_of(loop.reservoir.initial_state(), lines[0])
-    guesses = rollouts.run(step, start, (samples, lines), count=count)[1]
+    guesses, fed = jnp.split(rollouts.run(step, start, (samples, lines), count=count)[1], 2, axis=1)
     usual = model.fitting.residual
     if model.blend is not None:
-        guesses, usual = _blended(model.blend, lines, guesses), model.blend.residual
+        guesses, usual = _blended(model.blend, fed, guesses), model.blend.residual
     errors = (samples - guesses) / jnp.maximum(usual, jnp.finfo(model.dtype).eps)[None]
     settled = jnp.arange(len(values), dtype=jnp.int32)[:, None] >= model.fitting.washout
     return jnp.where(settled & ~model.is_known[None], errors, jnp.nan)
 
 
-def _blended(blend: Blend, lines: Array, free: Array) -> Array:
+def _blended(blend: Blend, samples: Array, free: Array) -> Array:
     """The blend's forecast of each sample. Runs have not parted after one step, so the model's own
     stands for them all."""
-    padded = jnp.pad(lines, ((blend.memory, 0), (0, 0)), "edge")
+    padded = jnp.pad(samples, ((blend.memory, 0), (0, 0)), "edge")
 
     def one_step(item: tuple[Array, Array]) -> Array:
         row, own = item
@@ -93,4 +94,4 @@ def _blended(blend: Blend, lines: Array, free: Array) -> Array:
         return jnp.sum(blend.weights[:, 0] * jnp.stack([own, *values]), axis=0)
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.map(one_step, (jnp.arange(len(lines)), free), batch_size=_BATCH)
+        return jax.lax.map(one_step, (jnp.arange(len(samples)), free), batch_size=_BATCH)

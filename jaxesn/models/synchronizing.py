@@ -1,5 +1,6 @@
 """Teacher forcing: bringing a model's state into step with observations."""
 
+import warnings
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from .._backend.padding import pad, padded_length
 from .._backend.tracing import array_module, is_concrete
 from ..data.gaps import may_have_gaps
 from ..data.series import Series, is_several
-from ..errors import DataError
+from ..errors import DataError, HistoryWarning
 from .forecaster import require_forecaster
 from .model import Model, State, as_observations, as_states, unnamed
 from .screening import require_familiar
@@ -43,6 +44,7 @@ def synchronize(
 
     Warns:
         RangeWarning: If the last samples lie far outside the training data.
+        HistoryWarning: If the model has a blend that looks further back.
         BadSampleWarning: If missing-value codes or wild samples were made gaps.
     """
     if not isinstance(model, Model):
@@ -59,6 +61,8 @@ def synchronize(
         require_familiar(model, [item[-max(washout, 1) :] for item in rows], "recent")
         for item in rows if starts is None else ():
             _require_history(model, item, washout)
+        if starts is None:
+            _report_short_history(model, min(map(len, rows)))
     return _synchronize(model, items, starts, several)
 
 
@@ -81,6 +85,17 @@ def _require_history(model: Any, recent: np.ndarray, washout: int) -> None:
         raise DataError(
             f"recent has {count} samples, too few for this model to forget its start. Give "
             f"{washout} or more, or the state from before them."
+        )
+
+
+def _report_short_history(model: Model, count: int) -> None:
+    blend = getattr(model, "blend", None)
+    if blend is not None and count < blend.memory:
+        warnings.warn(
+            f"recent has {count} samples, and this model's blend looks at {blend.memory}. The "
+            "first is taken to have held before, so forecasts are worse than their intervals say.",
+            HistoryWarning,
+            stacklevel=3,
         )
 
 

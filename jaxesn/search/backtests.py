@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import textwrap
+import warnings
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,7 +13,7 @@ from ..checks import as_count
 from ..data import Dataset, Scaling
 from ..data.gaps import bridged
 from ..data.series import Series
-from ..errors import DataError
+from ..errors import DataError, HistoryWarning
 from ..evaluation.holdout import PARTS, SHORTEST, Holdout
 from ..models import Forecaster, forecast, intervals, refit, synchronize
 from ..models.experts.analogues import MOST_CHANNELS, SPAN, TIMES, Analogues
@@ -43,6 +44,7 @@ class Backtest:
         lower, upper: The ends of the model's intervals at this `level`, if it has any.
         variances: Of each channel from the first origin on, by which errors are divided.
         refitted: Whether the model was fitted again, to what comes before the first origin.
+        taken_for_new: Whether the series showed no sign of being its training data.
     """
 
     origins: Int[np.ndarray, " origins"]
@@ -53,6 +55,7 @@ class Backtest:
     level: float
     variances: Float[np.ndarray, " channels"]
     refitted: bool
+    taken_for_new: bool
 
     @property
     def errors(self) -> dict[str, Float[np.ndarray, " horizon"]]:
@@ -98,10 +101,14 @@ class Backtest:
             lines.append(row(f"In {100 * self.level:g}% intervals", *(f"{x:.0%}" for x in shares)))
         if self.refitted:
             note = (
-                "These are the model's own training data, so it was fitted again to the rows "
+                "These seem to be the model's training data, so it was fitted again to the rows "
                 "before the first origin. Its settings were chosen on all, which is optimistic."
             )
             lines.append(textwrap.fill(note, 100))
+        if self.taken_for_new:
+            lines.append(
+                "These rows were taken to be new to the model. If not, this is optimistic."
+            )
         return "\n".join(lines)
 
 
@@ -129,7 +136,7 @@ def backtest(
     Args:
         found: From `autofit`; or a forecaster.
         series: One series. If it begins with the training data, the origins follow those. If it is
-            little more than them, the model is first fitted again, to its first four fifths. Any
+            little more than them or a part, the model is first fitted again, to its first four fifths. Any
             other series is taken to be new to the model, and the origins lie in its second half.
         horizon: The steps of each forecast; by default those that `autofit` cared about.
         start: The row of the first origin, in place of those rules. If it lies within the training
@@ -169,7 +176,8 @@ def backtest(
     rows = np.linspace(start, length - horizon, count).round().astype(int)
     future = values[rows[:, None] + np.arange(horizon)]
     seen = max(_SETTLING * least, 0 if model.blend is None else model.blend.memory)
-    states = synchronize(model, [values[max(row - seen, 0) : row] for row in rows])
+    with warnings.catch_warnings(action="ignore", category=HistoryWarning):  # there is no more
+        states = synchronize(model, [values[max(row - seen, 0) : row] for row in rows])
     known = {channel: future[:, :, channel] for channel in model.known} or None
     lower = upper = None
     if model.calibration is None:
@@ -185,17 +193,24 @@ def backtest(
         level=float(level),
         variances=np.nanvar(values[start:].astype(float), axis=0),
         refitted=start < trained,
+        taken_for_new=not trained,
     )
 
 
 def _rows_trained_on(model: Forecaster, values: np.ndarray) -> int:
-    """How many of the first rows are the model's training data: all of those, or none."""
+    """How many of the first rows the model may have been fitted to.
+
+    Its training data are known by their length, mean and spread. A part of them is known by holding
+    their least or their greatest value.
+    """
     count, spread = int(model.fitting.samples), np.asarray(model.spread)
     head = values[:count].astype(float)
-    if len(head) < count:
-        return 0
     gaps = np.abs([np.nanmean(head, axis=0) - model.mean, np.nanstd(head, axis=0) - spread])
-    return count if np.all(gaps <= _SAME_DATA * np.where(spread > 0, spread, np.inf)) else 0
+    if len(head) == count and np.all(gaps <= _SAME_DATA * np.where(spread > 0, spread, np.inf)):
+        return count
+    extremes = np.asarray(model.fitting.extent, float)  # NaN in a file that does not hold them
+    shared = (values[:, None] == extremes) & (extremes != 0) & (spread > 0)
+    return len(values) if shared.any() else 0
 
 
 def _usual_horizon(model: Forecaster, values: np.ndarray) -> int:

@@ -13,6 +13,7 @@ from scipy.optimize import nnls
 from .._backend.threads import in_threads
 from .._backend.tracing import in_precision, pick, staged, to_device
 from ..data import Dataset
+from ..data.gaps import bridged
 from ..errors import DataError, NumericalError
 from ..evaluation import Quality
 from ..evaluation.holdout import PARTS, Holdout
@@ -92,7 +93,7 @@ def finish(
         return _calibrated(winner, split, split.runs(recipe, PAIRS))
 
     reach, longest = _reach(winner.quality, dataset, searched), max(map(len, dataset.series))
-    season = seasons.season_of([item[~np.isnan(item).any(axis=1)] for item in dataset.series])
+    season = seasons.season_of(list(map(bridged, dataset.series)))
     settling = min(_SETTLING * searched.washout, longest)
     memory = max(settling, min(readouts.MEMORY, longest // 3), seasons.memory_for(season, longest))
     holdout = _holdout(dataset, searched, reach, effort.starts, PARTS)

@@ -11,7 +11,7 @@ from .._backend.pickling import Unrounded
 from ..data.labels import Labels
 from ..data.outliers import Screening
 from ..estimation import StateSpace
-from ..evaluation import Objective, Quality
+from ..evaluation import ForecastObjective, Objective, Quality
 from ..models import Blend, Filter, Forecaster, Recipe, forecast, intervals
 from ..models.forecasting import Known
 from .families import StateSpaces
@@ -61,6 +61,7 @@ class Found(_Found):
         labels: Their times and names, if they were a pandas object or a `Table`.
     """
 
+    objective: ForecastObjective = dataclasses.field(repr=False)
     model: Forecaster = dataclasses.field(repr=False)
     quality: Quality
     bounded: bool | None
@@ -101,6 +102,9 @@ class Found(_Found):
         lines = [self._heading(), str(self.quality), textwrap.fill(self._families(), 100)]
         if self.model.blend is not None:
             lines.append(textwrap.fill(self._blend(self.model.blend), 100))
+        judged = round(self.quality.horizon / float(self.model.dt))
+        if judged < (asked := self.objective.holdout.horizon):
+            lines.append(f"The data can judge only {judged} of the {asked} steps asked for.")
         if self.screening:
             lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):

@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 
 import jaxesn as jx
 from jaxesn.data.labels import Labels
+from jaxesn.search.backtests import _rows_trained_on
 
 pytestmark = pytest.mark.slow
 POLES = [1, -1.5, 0.9]
@@ -79,6 +80,8 @@ def test_a_frame_gets_a_dated_frame_and_a_plot(found):
         pd.timedelta_range(0, periods=12, freq="10ms"),
         pd.Index(range(1900, 1912), name="year"),
         pd.RangeIndex(5, 17),
+        pd.Index(np.arange(1700, 1760, 5)),
+        pd.date_range("2023-06-30", periods=12, freq="BME"),
     ],
     ids=lambda index: f"{type(index).__name__}-{getattr(index, 'freqstr', '')}",
 )
@@ -126,6 +129,21 @@ def test_a_refit_keeps_the_blend_and_a_backtest_on_training_data_uses_it(found):
     assert (result.refitted, result.origins[0]) == (True, 800)
     assert result.nmse["model"] < 1.2 * result.nmse["autoregression"]
     assert jx.refit(found.model, FRAME[:800], ridge=1.0)[0].blend is None
+    assert _rows_trained_on(found.model, SERIES[1:TRAINED]) == TRAINED - 1
+    assert _rows_trained_on(found.model, SERIES[TRAINED:]) == 0
+
+
+def test_a_blend_is_refitted_to_a_short_series_in_other_units(found):
+    model, state = jx.refit(found.model, SERIES[:130] / 2)
+    assert_allclose(model.blend.weights.sum(axis=0), 1)
+    values, lower, upper = jx.models.intervals(model, state, 1)
+    assert lower < SERIES[130] / 2 < upper
+    assert_allclose(upper - values, 1.645 / 2, rtol=0.4)
+
+
+def test_too_little_history_for_the_blend_is_named(found):
+    with pytest.warns(jx.HistoryWarning, match=f"looks at {found.washout}"):
+        jx.synchronize(found.model, SERIES[: found.washout - 1])
 
 
 def test_the_analyses_see_the_closed_loop_alone(found):

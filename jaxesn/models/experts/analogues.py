@@ -106,6 +106,9 @@ class Analogues(Expert):
         """The samples for which an analogue's future may stand in for the present's."""
         return min(self.memory // SPAN, len(self.choices))
 
+    def can_learn(self, examples: Examples) -> bool:
+        return len(examples.origins(len(self.choices))) > 1
+
     def fitted(self, examples: Examples) -> Self:
         values, origins, states, levels = _library(
             self.level, self.axes, examples, len(self.choices)

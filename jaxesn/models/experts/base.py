@@ -62,6 +62,10 @@ class Expert(eqx.Module):
     def fitted(self, examples: Examples) -> Self:
         """The expert with the same settings, fitted to these examples."""
 
+    def can_learn(self, examples: Examples) -> bool:
+        """Whether there are enough of them for `fitted`."""
+        return True
+
 
 class Candidate(NamedTuple):
     """An expert that is fitted to all the data, and its held-out forecasts from every fold."""

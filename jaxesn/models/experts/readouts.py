@@ -98,6 +98,9 @@ class Readouts(Expert):
     def memory(self) -> int:
         return len(self.level)
 
+    def can_learn(self, examples: Examples) -> bool:
+        return len(examples.origins(len(self.ridges))) > 1
+
     def fitted(self, examples: Examples) -> Self:
         return self._solved(_Regression.of(self, examples))
 
