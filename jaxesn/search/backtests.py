@@ -136,8 +136,8 @@ def backtest(
     Args:
         found: From `autofit`; or a forecaster.
         series: One series. If it begins with the training data, the origins follow those. If it is
-            little more than them or a part, the model is first fitted again, to its first four fifths. Any
-            other series is taken to be new to the model, and the origins lie in its second half.
+            little more than them or a part, the model is first fitted again, to its first four
+            fifths. Any other series is taken to be new, and the origins lie in its second half.
         horizon: The steps of each forecast; by default those that `autofit` cared about.
         start: The row of the first origin, in place of those rules. If it lies within the training
             data, the model is fitted again to what comes before it.
