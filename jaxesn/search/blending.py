@@ -31,7 +31,7 @@ from ..models.model import unnamed
 
 _FORWARD_FOLDS = 3
 _SETTLING = 3  # washouts, since a network near the edge of chaos needs more than one
-_STARTS_TO_CALIBRATE = 100
+_STARTS_TO_CALIBRATE = 60
 _MOST_FORECAST = 100_000  # steps from all starts together, of which there are 60 at least
 _MOST_OUTPUTS = 4096  # leads times channels, for the experts that fit each lead by itself
 _FURTHER = 3  # times the usual horizon, to which a blend reaches if the free run tracks that far

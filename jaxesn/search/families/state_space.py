@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _LEAST_SECONDS = 8.0  # for a rung; compiling takes half of them
 _CLEAR_LEAD = 0.15  # of a score: more than refining the first networks gains on noisy data
+_LEAD_IF_CLEAN = 0.6  # the same for exact equations of clean data, where it gains far more
 _NEAR_NOISE = 1.05
 _FAINT = 3e-3  # noise, as a share of the spread, that may be no more than the model's own error
 _FEWEST_IN_EACH = 30  # of several series, on average
@@ -92,6 +93,8 @@ class StateSpaces(Family):
             self.verdict = self._verdict(record, fits, scaling)
             if fits and _shows_noise(record, fits[0][0]):
                 self._lead_needed = 0.0 if _leaves_only_noise(record, *fits[0]) else _CLEAR_LEAD
+            elif fits and fits[0][1]:
+                self._lead_needed = _LEAD_IF_CLEAN
         for fit, exact in fits:
             settings = {
                 "dimension": fit.field.dimension,
