@@ -42,6 +42,7 @@ _OUTLASTING = 1.5  # times the linear model's valid time
 _UNBEATABLE = 1e-3  # an NMSE over the horizon
 _WORTH_BLENDING = 0.95  # of the free run's error
 _CLEARLY_NONLINEAR = 0.8  # of the linear model's error
+_STILL_AHEAD = 0.1  # of the linear model's error
 _SHRINKAGE = (
     80.0  # samples, at which the pull towards the simple methods is as strong as the data's
 )
@@ -113,7 +114,9 @@ def finish(
 
     free = Guess.sure(paths[0][:, 0])
     blend, guess = _weighed(split, free, candidates)
-    if not _is_worth_it(split, guess, free, candidates[0].guess):
+    linear = candidates[0].guess
+    is_cut_short = not horizon_is_given and _outlasts_the_reach(split, free, linear)
+    if is_cut_short or not _is_worth_it(split, guess, free, linear):
         return _calibrated(winner, split, split.runs(recipe, PAIRS))
     calibration = split.calibration(guess, most_growth=1.0)
     forecasts = (split.decoded(own.values)[:, : holdout.horizon] for own in (free, guess))
@@ -125,12 +128,14 @@ def _free_run_stands(winner: Finished, searched: Holdout, horizon_is_given: bool
     """Whether nothing need be weighed against it. Unless told how far to look, a user of a model
     that has learned the dynamics wants that model's run, for as long as it lasts."""
     quality, model = winner.quality, winner.model
-    own = quality.network
-    if _drifts(searched):  # beside such data's variance, any error seems small
-        return False
-    if own.nmse < _UNBEATABLE or not np.any(np.asarray(model.spread) > 0):
+    own, linear = quality.network, quality.autoregression
+    # Beside the variance of data that drift, any error seems small and any forecast valid.
+    drifts = _drifts(searched)
+    is_constant = not np.any(np.asarray(model.spread) > 0)
+    if own.nmse < _UNBEATABLE * (linear.nmse if drifts else 1) or is_constant:
         return True
-    lasts = own.valid_time >= min(_OUTLASTING * quality.autoregression.valid_time, quality.horizon)
+    lasts = own.valid_time >= _OUTLASTING * linear.valid_time
+    lasts |= own.valid_time >= quality.horizon and not drifts
     has_law = own.one_step_nmse < _DETERMINISTIC or model.leaves_only_noise
     return lasts and has_law and not horizon_is_given
 
@@ -326,6 +331,16 @@ def _weights(
         shares = nnls(np.vstack([root, np.ones(parts)]), np.eye(parts + 1)[-1])[0]
         found[index] = shares / shares.sum()
     return interpolated(np.arange(reach), leads, found.transpose(2, 0, 1))
+
+
+def _outlasts_the_reach(split: Split, free: Guess, linear: Guess) -> bool:
+    """Whether the free run still tracks the data where the linear model would take over."""
+    last = slice(split.reach * 3 // 4, None)
+    of_free, of_linear = (
+        mean_squares(np.asarray(guess.values)[:, last], split.truth[:, last], None)
+        for guess in (free, linear)
+    )
+    return bool(of_free < _STILL_AHEAD * of_linear)
 
 
 def _is_worth_it(split: Split, blended: Guess, free: Guess, linear: Guess) -> bool:

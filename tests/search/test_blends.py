@@ -1,5 +1,6 @@
 """What `autofit` gives for a noisy record: a blend, intervals, simulations and backtests."""
 
+import dataclasses
 import pickle
 
 import jax
@@ -11,7 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import jaxesn as jx
+from jaxesn.data import Dataset
 from jaxesn.data.labels import Labels
+from jaxesn.evaluation.holdout import Holdout
+from jaxesn.search import blending
 from jaxesn.search.backtests import _rows_trained_on
 
 pytestmark = pytest.mark.slow
@@ -153,6 +157,24 @@ def test_the_analyses_see_the_closed_loop_alone(found):
     (point, *_), (same, *_) = (jx.equilibria(x, SERIES[:400]) for x in (model, loop))
     assert_allclose(point.observed, same.observed)
     assert_allclose(jx.simulate(model, point.state, 30)[0][-1], point.observed, atol=1e-6)
+
+
+def test_clean_data_keep_their_free_run_though_their_level_wanders():
+    time = np.arange(1000)
+    series = np.sin(time / 200) + 0.3 * np.sin(time / 3) ** 3
+    whole = Holdout.of(Dataset.of(series))
+    assert whole.drifting.all()
+    model, state = jx.fit(jx.NVAR.of(taps=2, order=1), series)
+    truth = np.asarray(whole.truth)
+
+    def stands(error):
+        quality = jx.evaluation.Quality.of(truth + error, whole, 1.0)
+        linear = dataclasses.replace(quality.autoregression, nmse=1e-4, valid_time=quality.horizon)
+        quality = dataclasses.replace(quality, autoregression=linear)
+        return blending._free_run_stands(blending.Finished(model, state, quality), whole, False)
+
+    assert stands(1e-8)
+    assert not stands(3e-3)  # which is little beside the drift, but not beside the linear model
 
 
 def test_a_model_without_held_out_errors_has_no_intervals(precise):
