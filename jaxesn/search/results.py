@@ -82,8 +82,8 @@ class Found(_Found):
         Returns:
             For a pandas object or a `Table`, a DataFrame whose index goes on from the data's. The
             ends of a channel's interval are the columns `name_lower` and `name_upper`. For an
-            array, the `(steps, channels)` values; or with a `level`, an `Interval` of `values`,
-            `lower` and `upper`.
+            array, the `(steps, channels)` values; or with a `level`, an `Interval` with its
+            values and its lower and upper ends.
 
         Raises:
             DataError: If an argument cannot be used; or if intervals are asked of a search that
