@@ -41,7 +41,9 @@ class Backtest:
         origins: The row of the first sample of each forecast.
         truth: What was measured from there; NaN in gaps and in known channels.
         forecasts: The model's, as `"model"`, and then each rival's.
-        lower, upper: The ends of the model's intervals at this `level`, if it has any.
+        lower: The lower ends of the model's intervals, if it has any.
+        upper: Their upper ends.
+        level: The share of the truth that they are to hold.
         variances: Of each channel from the first origin on, by which errors are divided.
         refitted: Whether the model was fitted again, to what comes before the first origin.
         taken_for_new: Whether the series showed no sign of being its training data.
