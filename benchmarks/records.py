@@ -1,6 +1,6 @@
 """The networks alone and the state-space family alone, on measured records.
 
-Each is fitted on the first four fifths, and forecasts from about 60 later origins.
+Each is fitted on the first four fifths, and runs free from about 60 later origins.
 """
 
 from pathlib import Path
@@ -22,10 +22,10 @@ def errors(series, horizon, families, key):
     """The NMSE from each origin."""
     count, end = int(0.8 * len(series)), len(series) - horizon
     options = {"families": families, "key": jax.random.key(key), "progress": False}
-    model = jx.autofit(series[:count], **options).model
+    model = jx.autofit(series[:count], **options).model.without_blend()
     origins = range(count, end + 1, max(1, (end - count) // ORIGINS))
     states = jx.synchronize(model, np.stack([series[k - SEEN : k] for k in origins]))
-    misses = jx.forecast(model, states, horizon)[0] - np.stack(
+    misses = jx.simulate(model, states, horizon)[0] - np.stack(
         [series[k : k + horizon] for k in origins]
     )
     return np.mean(np.square(misses), axis=(1, 2)) / series[count:].var()
