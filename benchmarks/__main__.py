@@ -36,6 +36,7 @@ SECTIONS = {
     "laser": "laser",
     "competition": "laser --competition --keys 10",
     "short": "short",
+    "observers": "observers",
     "intervals": "intervals",
     "strategies": "strategies --flows lorenz rucklidge",
     "tasks": "tasks",

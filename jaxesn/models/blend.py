@@ -43,17 +43,17 @@ class History(NamedTuple):
 class Blend(eqx.Module):
     """What a model forecasts by, where its free run alone is not the best estimate.
 
-    Past the `reach`, the linear model goes on from the blended values.
-
     Attributes:
         linear: The first expert.
         others: The rest.
+        onward: What goes on from the blended values, past the `reach`.
         weights: At each lead, those of the free run and then of each expert. They sum to one.
         residual: The root mean square of its held-out one-step errors, in scaled units.
     """
 
     linear: Autoregression
     others: tuple[Expert, ...]
+    onward: Autoregression
     weights: Float[Array, "parts reach channels"]
     residual: Float[Array, " channels"]
 
@@ -74,7 +74,7 @@ class Blend(eqx.Module):
     @property
     def memory(self) -> int:
         """The number of past samples that it looks at."""
-        return max(expert.memory for expert in self.experts)
+        return max(expert.memory for expert in (*self.experts, self.onward))
 
     @property
     def size(self) -> int:
@@ -101,7 +101,10 @@ class Blend(eqx.Module):
         weights = np.array(blend.weights)[kept]
         weights[1] += np.asarray(blend.weights)[~kept].sum(axis=0)
         linear, *others = (x.fitted(examples) for x in itertools.compress(blend.experts, kept[1:]))
-        return dataclasses.replace(blend, linear=linear, others=tuple(others), weights=weights)
+        onward = blend.onward.fitted(examples)
+        return dataclasses.replace(
+            blend, linear=linear, others=tuple(others), onward=onward, weights=weights
+        )
 
 
 def mixed(weights: Any, values: Any, spreads: Any) -> Guess:

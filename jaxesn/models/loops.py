@@ -114,7 +114,7 @@ def blended_loop(
             carry: tuple[History, State], item: tuple[Array, Array | None]
         ) -> tuple[Any, Array]:
             (history, state), (near, given) = carry, item
-            far = blend.linear.next(history.samples[None])[0]
+            far = blend.onward.next(history.samples[None])[0]
             estimate = jnp.where(history.age > blend.reach, far, near)
             held = model.held(estimate, state)
             sample, age = given_or(given, held), jnp.clip(history.age + 1, 2, blend.reach + 1)

@@ -1,6 +1,7 @@
 """From a series to a tuned model, with no settings."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -284,8 +285,9 @@ def _search_forecaster(
     if not search.interrupted:
         with search.until_interrupted():
             key = jax.random.fold_in(problem.draw_key, 1)
+            larger = functools.partial(finalists.enlarged, search, winner)
             finished = blending.finish(
-                finished, winner.recipe, dataset, holdout, horizon_is_given, effort, key
+                finished, winner.recipe, dataset, holdout, horizon_is_given, effort, key, larger
             )
     blend = finished.model.blend
     return Found(

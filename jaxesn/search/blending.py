@@ -43,20 +43,21 @@ _UNBEATABLE = 1e-3  # an NMSE over the horizon
 _WORTH_BLENDING = 0.95  # of the free run's error
 _CLEARLY_NONLINEAR = 0.8  # of the linear model's error
 _STILL_AHEAD = 0.1  # of the linear model's error
-_SHRINKAGE = (
-    80.0  # samples, at which the pull towards the simple methods is as strong as the data's
-)
+_SHRINKAGE = 40.0  # samples, at which the simple methods pull as strongly as the data
+_CALMEST = 0.3  # of the mean squared error, which is added to that of every start
+# Blended values are rougher than smooth data, whose own linear model would blow that up.
+_ROUGHNESS = 1e-2  # a share of the variance
 _NEGLIGIBLE = 0.03  # a weight
 
 
 class Effort(NamedTuple):
-    """The draws of the network whose runs are averaged, and the held-out starts."""
+    """The further networks whose runs are averaged, and the held-out starts."""
 
     draws: int
     starts: int
 
 
-THOROUGH, QUICK = Effort(draws=3, starts=300), Effort(draws=1, starts=100)
+THOROUGH, QUICK = Effort(draws=2, starts=300), Effort(draws=0, starts=100)
 
 
 class Finished(NamedTuple):
@@ -75,6 +76,7 @@ def finish(
     horizon_is_given: bool,
     effort: Effort,
     key: PRNGKeyArray,
+    larger: Callable[[], Recipe | None],
 ) -> Finished:
     """Give the winner of a search its intervals, and a blend if that has less error.
 
@@ -83,7 +85,8 @@ def finish(
         dataset, searched: The data, and how the search split them.
         horizon_is_given: Whether the caller said how far ahead to care about.
         effort: How much to spend on the blend.
-        key: For other draws of the network, and for the readouts' units.
+        key: For the further networks, and for the readouts' units.
+        larger: Gives the recipe of which those are drawn, if there is one.
     """
     model = winner.model
     if _free_run_stands(winner, searched, horizon_is_given):
@@ -100,17 +103,20 @@ def finish(
     holdout = _holdout(dataset, searched, reach, effort.starts, PARTS)
     split = Split(dataset, holdout, model, reach, memory, settling)
     draw_key, seed = jax.random.split(key)
-    # Another draw of a model that learns its own settings would cost as much as the search.
-    recipes = _draws(recipe, effort.draws if recipe.traceable else 1, draw_key)
+    is_promising = effort.draws > 0 and _is_nonlinear(winner.quality)
+    recipes = _draws(larger(), effort.draws, draw_key) if is_promising else []
     jobs: list[Callable[[], Any]] = [
-        functools.partial(split.runs, own, runs.PAIRS) for own in recipes
+        functools.partial(split.runs, own, runs.PAIRS) for own in (recipe, *recipes)
     ]
     jobs += _experts(split, season, np.asarray(jax.random.key_data(seed)).tolist())
     done = list(in_threads(lambda job: job(), jobs, model.reservoir.width))
-    paths = done[: len(recipes)]
-    candidates = [candidate for group in done[len(recipes) :] for candidate in group]
-    draws = (unnamed(model), *(unnamed(fit_recipe(own, dataset)[0]) for own in recipes[1:]))
-    candidates.append(Candidate(runs.Runs(draws, model.scaling, settling), runs.mean_of(paths)))
+    paths = done[: 1 + len(recipes)]
+    candidates = [candidate for group in done[len(paths) :] for candidate in group]
+    draws = [fit_recipe(own, dataset)[0] for own in recipes]
+    for models, own in (([model], paths[:1]), (draws, paths[1:])):
+        if models:
+            expert = runs.Runs(tuple(map(unnamed, models)), model.scaling, settling)
+            candidates.append(Candidate(expert, runs.mean_of(own)))
 
     free = Guess.sure(paths[0][:, 0])
     blend, guess = _weighed(split, free, candidates)
@@ -163,13 +169,20 @@ def _holdout(dataset: Dataset, searched: Holdout, reach: int, starts: int, folds
     )
 
 
-def _draws(recipe: Recipe, count: int, key: PRNGKeyArray) -> list[Recipe]:
-    if count == 1:
-        return [recipe]
+def _is_nonlinear(quality: Quality) -> bool:
+    """Whether the free run clearly beats the linear model, at first or over the horizon."""
+    own, linear = quality.network, quality.autoregression
+    pairs = (own.one_step_nmse, linear.one_step_nmse), (own.nmse, linear.nmse)
+    return any(error < _CLEARLY_NONLINEAR * rival for error, rival in pairs)
+
+
+def _draws(recipe: Recipe | None, count: int, key: PRNGKeyArray) -> list[Recipe]:
+    if recipe is None or not recipe.traceable:
+        return []
     try:
-        return [recipe, *recipe.drawn(jax.random.split(key, count))[1:]]
+        return recipe.drawn(jax.random.split(key, 1 + count))[1:]
     except DataError:  # the caller's own reservoir may have nothing to draw
-        return [recipe]
+        return []
 
 
 class Split:
@@ -289,12 +302,12 @@ def _weighed(split: Split, free: Guess, candidates: Sequence[Candidate]) -> tupl
         values = np.stack([free.values, *(candidate.guess.values for candidate in chosen)])
         simple = np.array([0, *(is_simple(candidate.expert) for candidate in chosen)], float)
         pull = _SHRINKAGE / split.examples.dataset.samples
-        return _weights(values - split.truth, simple / simple.sum(), pull)
+        return _weights(_evened(values - split.truth), simple / simple.sum(), pull)
 
     earning = weights_of(candidates)[1:].max(axis=(1, 2)) > _NEGLIGIBLE
     earning |= [is_simple(candidate.expert) for candidate in candidates]
     kinds: list[type] = [type(candidate.expert) for candidate in candidates]
-    for needed in {Autoregression, analogues.Analogues} & set(kinds):  # past the reach; `simulate`
+    for needed in {Autoregression, analogues.Analogues} & set(kinds):  # for `refit`; for `simulate`
         earning[kinds.index(needed)] = True
     chosen = [candidate for candidate, earns in zip(candidates, earning, strict=True) if earns]
     weights, guesses = weights_of(chosen), [free, *(candidate.guess for candidate in chosen)]
@@ -302,7 +315,17 @@ def _weighed(split: Split, free: Guess, candidates: Sequence[Candidate]) -> tupl
     residual = mean_squares(np.asarray(guess.values)[:, 0], split.truth[:, 0], 0) ** 0.5
     linear, *others = (candidate.expert for candidate in chosen)
     assert isinstance(linear, Autoregression)
-    return Blend(linear, tuple(others), staged(weights), staged(residual)), guess
+    onward = Autoregression.of(split.examples, linear.differenced, _ROUGHNESS)
+    return Blend(linear, tuple(others), onward, staged(weights), staged(residual)), guess
+
+
+def _evened(
+    errors: Float[np.ndarray, "parts starts reach channels"],
+) -> Float[np.ndarray, "parts starts reach channels"]:
+    """Each start's errors against their own size, as in weighted least squares. A few starts that
+    took every part by surprise would otherwise decide the weights."""
+    squares = np.median(mean_squares(errors, np.where(np.isnan(errors[0]), np.nan, 0), 2), axis=0)
+    return errors / np.sqrt(squares + _CALMEST * squares.mean(axis=0))[:, None]
 
 
 def _weights(
@@ -334,10 +357,10 @@ def _weights(
 
 
 def _outlasts_the_reach(split: Split, free: Guess, linear: Guess) -> bool:
-    """Whether the free run still tracks the data where the linear model would take over."""
+    """Whether most free runs still track the data where the linear model would take over."""
     last = slice(split.reach * 3 // 4, None)
     of_free, of_linear = (
-        mean_squares(np.asarray(guess.values)[:, last], split.truth[:, last], None)
+        np.median(mean_squares(np.asarray(guess.values)[:, last], split.truth[:, last], (1, 2)))
         for guess in (free, linear)
     )
     return bool(of_free < _STILL_AHEAD * of_linear)

@@ -26,6 +26,7 @@ from .trials import Proposal, Trial
 # The very best trials tend to share one weakness, so later finalists come from further down.
 _PLACES = (0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90)
 _LONG_RUN = 2000  # steps at least, and 25 horizons: some hundred periods
+_ENLARGED, _MOST_UNITS, _ROWS_PER_UNIT = 3, 1000, 8
 _FITTED_BY_ALL = 5 * LONGEST  # samples; of data twice as long, only the winner fits the whole
 
 
@@ -103,6 +104,24 @@ def _versions(
     tight = search.judge.guard
     model = model.limited(tight.limits)
     yield Finalist(trial, trial, recipe.guarded(tight), model, state, *long_run(model, objective))
+
+
+def enlarged(search: Search, winner: Finalist) -> Recipe | None:
+    """The settings of the best network, for one with as many units as the data can fit.
+
+    It is too costly to search with, but it errs less, and above all where the data are sparse.
+    """
+    trials = [winner.trial, *search.parents]
+    trial = next((x for x in trials if not search.families[x.family].learns), None)
+    if trial is None or not np.isfinite(trial.score):
+        return None
+    family = search.families[trial.family]
+    size = min(
+        _ENLARGED * trial.size, _MOST_UNITS, family.problem.dataset.samples // _ROWS_PER_UNIT
+    )
+    if size > trial.size:
+        family = family.root.enlarged(size)
+    return family.recipe(trial.settings, family.sizes[-1]).guarded(winner.recipe.guard)
 
 
 def outcome_of(search: Search, objective: ForecastObjective, trial: Trial, judge: Judge) -> Outcome:

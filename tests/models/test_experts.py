@@ -50,6 +50,14 @@ def test_the_linear_model_finds_an_autoregression():
     assert_allclose(model(series[None, :, None], 200).values[0, -1], 3, atol=0.2)
 
 
+def test_a_linear_model_for_a_noisy_past_is_that_of_the_noisy_series():
+    clean = lfilter([1], [1, -1.8, 0.9], NOISE)
+    noise = 0.3 * clean.std() * np.random.default_rng(1).normal(size=len(clean))
+    fitted = Autoregression.of(split(clean + noise)[0]).weights
+    expected = Autoregression.of(split(clean)[0], noise=0.3**2).weights
+    assert_allclose(expected[-4:], fitted[-4:], atol=0.05)
+
+
 def test_a_differenced_channel_keeps_its_trend_beside_one_that_is_not():
     series = np.c_[np.cumsum(0.5 + 0.1 * NOISE[:500]), NOISE[500:1000]]
     values = Autoregression.of(split(series)[0], (0,))(series[None], 1000).values[0]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 import jaxesn as jx
 from jaxesn.data import Dataset
@@ -61,6 +61,15 @@ def test_a_forecast_in_pieces_is_the_whole_one_within_the_reach_and_past_it(foun
         pieces.append(values)
     assert_allclose(np.concatenate(pieces), whole, atol=1e-9)
     assert np.abs(whole[-10:] - 50).max() < 0.3 * SERIES.std()
+
+
+def test_a_blend_of_smooth_data_fades_towards_the_mean_past_its_reach():
+    smooth = sosfilt(butter(8, 0.1, output="sos"), SHOCKS)[500:1000]
+    found = jx.autofit(smooth, horizon=30, size=20, trials=4, progress=False)
+    blend = found.model.blend
+    assert blend.weights[1].min() < 0.9  # so the values are not the linear model's own
+    later = found.forecast(blend.reach + 100)[blend.reach :]
+    assert np.abs(later).max() < 2 * smooth.std()
 
 
 def test_a_frame_gets_a_dated_frame_and_a_plot(found):

@@ -28,33 +28,40 @@ class Autoregression(Expert):
     Attributes:
         weights: On the past, oldest first.
         differenced: The channels whose changes were fitted, so that a trend goes on.
+        noise: The variance of white noise on the past, as a share of its own, that it is fitted to
+            withstand.
     """
 
     weights: Float[Array, "order channels channels"]
     intercept: Float[Array, " channels"]
     differenced: tuple[int, ...] = eqx.field(static=True, default=())
+    noise: float = eqx.field(static=True, default=0.0)
 
     @classmethod
-    def of(cls, examples: Examples, differenced: tuple[int, ...] = ()) -> "Autoregression":
+    def of(
+        cls, examples: Examples, differenced: tuple[int, ...] = (), noise: float = 0.0
+    ) -> "Autoregression":
         """One whose order suits the examples."""
         channels, rows = examples.channels, len(examples.origins(1, seen=1))
         longest = int(examples.position.max()) // _ROWS_PER_TERM
         terms = min(_MOST_TERMS, rows // _ROWS_PER_TERM)
         most = max(min(_MOST_ORDER, terms // channels, longest, examples.memory - 1), 1)
         # High orders cost a short series its first rows, so those that have no say are let go.
-        says = _averaged(examples, most, differenced)[1]
-        return cls._of_order(examples, max(int(np.sum(says > _NEGLIGIBLE)), 1), differenced)
+        says = _averaged(examples, most, differenced, noise)[1]
+        return cls._of_order(examples, max(int(np.sum(says > _NEGLIGIBLE)), 1), differenced, noise)
 
     @classmethod
-    def _of_order(cls, examples: Examples, order: int, differenced: tuple[int, ...]) -> Any:
-        solution, channels = _averaged(examples, order, differenced)[0], examples.channels
+    def _of_order(
+        cls, examples: Examples, order: int, differenced: tuple[int, ...], noise: float
+    ) -> Any:
+        solution, channels = _averaged(examples, order, differenced, noise)[0], examples.channels
         lags = solution[1:].reshape(order, channels, channels)[::-1]
         if differenced:
             changes = np.diag(np.isin(range(channels), differenced)).astype(float)
             none = np.zeros((1, channels, channels))
             lags = np.concatenate([none, lags]) - np.concatenate([changes @ lags, none])
             lags[-1] += changes
-        return cls(staged(np.ascontiguousarray(lags)), staged(solution[0]), differenced)
+        return cls(staged(np.ascontiguousarray(lags)), staged(solution[0]), differenced, noise)
 
     @property
     def name(self) -> str:
@@ -66,7 +73,7 @@ class Autoregression(Expert):
 
     def fitted(self, examples: Examples) -> Self:
         order = self.memory - bool(self.differenced)
-        other = self._of_order(examples, order, self.differenced)
+        other = self._of_order(examples, order, self.differenced, self.noise)
         return dataclasses.replace(self, weights=other.weights, intercept=other.intercept)
 
     def next(self, past: Float[Array, "starts length channels"]) -> Float[Array, "starts channels"]:
@@ -99,7 +106,7 @@ class Autoregression(Expert):
 
 
 def _averaged(
-    examples: Examples, most: int, differenced: tuple[int, ...]
+    examples: Examples, most: int, differenced: tuple[int, ...], noise: float
 ) -> tuple[Float[np.ndarray, "terms channels"], Float[np.ndarray, " lags"]]:
     """The intercept and then the weights, newest first; and the share of the orders that use each
     lag. One factorisation serves every order, since the terms of each are the first of the next."""
@@ -112,8 +119,8 @@ def _averaged(
         windows = windows[:, 1:] - np.isin(range(channels), differenced) * windows[:, :-1]
     rows, targets = len(origins), windows[:, -1]
     design = np.c_[np.ones(rows), windows[:, -2::-1].reshape(rows, -1)]
-    gram = design.T @ design
-    factor = scipy.linalg.cholesky(gram + _RIDGE * rows * np.eye(len(gram)))
+    ridges = rows * (_RIDGE + noise * design.var(axis=0))
+    factor = scipy.linalg.cholesky(design.T @ design + np.diag(ridges))
     parts = scipy.linalg.solve_triangular(factor, design.T @ targets, trans="T")
 
     terms = 1 + channels * np.arange(most + 1)

@@ -114,6 +114,11 @@ class Family(abc.ABC):
         """
         raise NotImplementedError(f"{self.name} does not learn its settings.")
 
+    def enlarged(self, size: int) -> "Family":
+        """The family whose networks have so many units; or this one, if it has no such choice."""
+        others = self.offered(dataclasses.replace(self.problem, size=size), ())
+        return next((other for other in others if other.name == self.name), self)
+
     def settles(self, own: float, rival: float) -> bool:
         """For a family that `learns` and leads with this rank, whether the search may end."""
         return False
