@@ -1,6 +1,5 @@
 """`autofit` at its defaults on measured records, beside the rivals: errors, and 90% intervals."""
 
-import time
 from pathlib import Path
 
 import jax
@@ -23,16 +22,14 @@ def scores(task, values, lower, upper):
 
 
 def ours(task, key, told):
-    began = time.perf_counter()
     horizon = task.horizon if told else None
     model = jx.autofit(
         task.training, horizon=horizon, key=jax.random.key(key), progress=False
     ).model
-    seconds = time.perf_counter() - began
     states = jx.synchronize(model, [past[:, None] for past in task.pasts])
     parts = jx.models.intervals(model, states, task.horizon, LEVEL)
     jax.clear_caches()
-    return scores(task, *(np.asarray(part)[..., 0] for part in parts)) | {"seconds": seconds}
+    return scores(task, *(np.asarray(part)[..., 0] for part in parts))
 
 
 def results(name, task, keys, folder):
@@ -62,7 +59,7 @@ def report_errors(report, found, records):
     names = list(next(iter(found.values()))[0])
     report.table(
         "Record", "Samples", "Steps", *map(str.capitalize, names), "jaxesn, by key", "÷ best rival",
-        "The same without `horizon`", "Seconds",
+        "The same without `horizon`",
     )  # fmt: skip
     ratios = []
     for name, (others, told, untold) in found.items():
@@ -72,10 +69,10 @@ def report_errors(report, found, records):
             name, f"{len(records[name].series):,}", records[name].horizon,
             *(others[method]["error"] for method in names),
             ", ".join(f"{run['error']:.3g}" for run in told),
-            *(f"{ratio:.2f}" for ratio in ratios[-1]), round(median(told, "seconds")),
+            *(f"{ratio:.2f}" for ratio in ratios[-1]),
         )  # fmt: skip
     means = np.exp(np.log(ratios).mean(axis=0))
-    report.row("Geometric mean", *[""] * (3 + len(names)), *(f"{x:.3f}" for x in means), "")
+    report.row("Geometric mean", *[""] * (3 + len(names)), *(f"{x:.3f}" for x in means))
 
 
 def report_intervals(report, found):

@@ -285,7 +285,7 @@ def _search_forecaster(
     if not search.interrupted:
         with search.until_interrupted():
             key = jax.random.fold_in(problem.draw_key, 1)
-            larger = functools.partial(finalists.enlarged, search, winner)
+            larger = functools.partial(finalists.enlarged, search, winner.trial)
             finished = blending.finish(
                 finished, winner.recipe, dataset, holdout, horizon_is_given, effort, key, larger
             )

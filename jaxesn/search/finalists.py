@@ -106,12 +106,12 @@ def _versions(
     yield Finalist(trial, trial, recipe.guarded(tight), model, state, *long_run(model, objective))
 
 
-def enlarged(search: Search, winner: Finalist) -> Recipe | None:
+def enlarged(search: Search, winner: Trial) -> Recipe | None:
     """The settings of the best network, for one with as many units as the data can fit.
 
     It is too costly to search with, but it errs less, and above all where the data are sparse.
     """
-    trials = [winner.trial, *search.parents]
+    trials = [winner, *search.parents]
     trial = next((x for x in trials if not search.families[x.family].learns), None)
     if trial is None or not np.isfinite(trial.score):
         return None
@@ -121,7 +121,7 @@ def enlarged(search: Search, winner: Finalist) -> Recipe | None:
     )
     if size > trial.size:
         family = family.root.enlarged(size)
-    return family.recipe(trial.settings, family.sizes[-1]).guarded(winner.recipe.guard)
+    return family.recipe(trial.settings, family.sizes[-1]).guarded(search.judge.guard)
 
 
 def outcome_of(search: Search, objective: ForecastObjective, trial: Trial, judge: Judge) -> Outcome:

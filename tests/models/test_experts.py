@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 from jaxesn.data import Dataset, Scaling
 from jaxesn.evaluation.holdout import Holdout
@@ -12,7 +12,7 @@ from jaxesn.models.experts import analogues, seasons
 from jaxesn.models.experts.examples import Examples
 from jaxesn.models.experts.linear import Autoregression
 from jaxesn.models.experts.readouts import Readouts
-from jaxesn.search.blending import _weights
+from jaxesn.search.blending import _ROUGHNESS, _weights
 
 NOISE = np.random.default_rng(0).normal(size=4000)
 
@@ -56,6 +56,16 @@ def test_a_linear_model_for_a_noisy_past_is_that_of_the_noisy_series():
     fitted = Autoregression.of(split(clean + noise)[0]).weights
     expected = Autoregression.of(split(clean)[0], noise=0.3**2).weights
     assert_allclose(expected[-4:], fitted[-4:], atol=0.05)
+
+
+def test_a_rough_past_blows_up_the_linear_model_of_smooth_data_unless_it_expects_noise():
+    smooth = sosfilt(butter(8, 0.1, output="sos"), NOISE)[500:1000]
+    rough = (smooth + 0.02 * smooth.std() * NOISE[:500])[None, :, None]
+    plain, steady = (
+        np.abs(Autoregression.of(split(smooth)[0], noise=noise)(rough, 100).values).max()
+        for noise in (0.0, _ROUGHNESS)
+    )
+    assert steady < 2 * smooth.std() < plain / 10
 
 
 def test_a_differenced_channel_keeps_its_trend_beside_one_that_is_not():

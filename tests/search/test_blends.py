@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import butter, lfilter, sosfilt
+from scipy.signal import lfilter
 
 import jaxesn as jx
 from jaxesn.data import Dataset
@@ -60,16 +60,29 @@ def test_a_forecast_in_pieces_is_the_whole_one_within_the_reach_and_past_it(foun
         values, state = jx.forecast(model, state, count)
         pieces.append(values)
     assert_allclose(np.concatenate(pieces), whole, atol=1e-9)
+    within, past = np.split(np.asarray(whole), [model.blend.reach])
+    history = model.scaling.encode(np.r_[SERIES[:TRAINED], within])
+    assert_allclose(past, model.scaling.decode(model.blend.onward(history[None], 20).values[0]))
     assert np.abs(whole[-10:] - 50).max() < 0.3 * SERIES.std()
 
 
-def test_a_blend_of_smooth_data_fades_towards_the_mean_past_its_reach():
-    smooth = sosfilt(butter(8, 0.1, output="sos"), SHOCKS)[500:1000]
-    found = jx.autofit(smooth, horizon=30, size=20, trials=4, progress=False)
-    blend = found.model.blend
-    assert blend.weights[1].min() < 0.9  # so the values are not the linear model's own
-    later = found.forecast(blend.reach + 100)[blend.reach :]
-    assert np.abs(later).max() < 2 * smooth.std()
+def test_larger_networks_take_over_from_one_that_is_too_small(tmp_path):
+    flow = jx.systems.lorenz(0.03)
+    series = np.asarray(jx.orbit(flow, flow.start, 3000, discard=300)[0])
+    found = jx.autofit(series[:2600], horizon=40, size=8, trials=64, families="esn", progress=False)
+    model, blend = found.model, found.model.blend
+    assert [draw.reservoir.size for draw in blend.experts[-1].draws] == [24, 24]
+    assert blend.weights[-1, :40].mean() > 0.3
+    pasts = [series[:origin] for origin in range(2600, 2960, 12)]
+    truth = np.stack([series[len(past) : len(past) + 40] for past in pasts])
+    states, loop = jx.synchronize(model, pasts), model.without_blend()
+    own, free = (
+        jx.forecast(model, states, 40)[0],
+        jx.forecast(loop, states[:, : loop.dimension], 40)[0],
+    )
+    assert np.mean((own - truth) ** 2) < 0.2 * np.mean((free - truth) ** 2)
+    jx.save(tmp_path / "model.npz", model, found.state)
+    assert_array_equal(jx.forecast(jx.load(tmp_path / "model.npz")[0], states, 40)[0], own)
 
 
 def test_a_frame_gets_a_dated_frame_and_a_plot(found):
