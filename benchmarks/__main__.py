@@ -45,7 +45,7 @@ SECTIONS = {
 }
 WITH_DATA = {
     "measured": "measured",
-    "further": "measured --further",
+    "further": "measured --further --keys 3 1",
     "identification": "identification",
     "ranges": "ranges",
     "records": "records",

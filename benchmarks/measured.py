@@ -33,7 +33,7 @@ def ours(task, key, told):
 
 
 def results(name, task, keys, folder):
-    """The rivals' by name, and our runs with the horizon and without."""
+    """The rivals' by name, and our runs with the horizon and without, on so many `keys` each."""
     methods = [rivals.autoregression, rivals.neighbours, *[rivals.chronos] * rivals.has_chronos()]
     others = {
         method.__name__: kept(
@@ -44,9 +44,9 @@ def results(name, task, keys, folder):
     runs = {
         told: [
             kept(folder / f"{name}-{key}-{told}.json", lambda k=key, t=told: ours(task, k, t))
-            for key in range(keys)
+            for key in range(count)
         ]
-        for told in (True, False)
+        for told, count in zip((True, False), keys, strict=True)
     }
     return others, runs[True], runs[False]
 
@@ -95,7 +95,9 @@ def main():
     options.add_argument("--data", type=Path, required=True)
     options.add_argument("--results", type=Path, default=Path("benchmark-results/cases"))
     options.add_argument("--further", action="store_true", help="the five further records")
-    options.add_argument("--keys", type=int, default=3)
+    options.add_argument(
+        "--keys", type=int, nargs=2, default=[3, 3], help="with and without horizon"
+    )
     arguments = options.parse_args()
     chosen = FURTHER if arguments.further else RECORDS
     tasks = {name: Task(x.read(arguments.data), x.horizon) for name, x in chosen.items()}

@@ -63,5 +63,5 @@ def backtest(result: Backtest, *, ax: Any = None) -> Any:
     ax.set(xlabel="steps ahead", ylabel="NMSE", yscale="log")
     if result.coverage is not None:
         ax.set_title(f"The {100 * result.level:g}% intervals hold {result.coverage:.0%}")
-    ax.legend(frameon=False)
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
