@@ -18,12 +18,14 @@ UNSCORED = 50
 
 
 class System(NamedTuple):
-    """The file and rows to fit, those of each test, and the best published errors in the unit."""
+    """The file and rows to fit, those of each test, the best published errors in the unit, and
+    the number of keys to try."""
 
     training: tuple
     tests: list
     unit: str
     published: str
+    keys: int = 1
 
 
 SYSTEMS = {
@@ -40,7 +42,7 @@ SYSTEMS = {
         "0.241",
     ),
     "tanks": System(
-        ("cascaded_tanks_train", 0, None), [("cascaded_tanks_test", 0, None)], "V", "0.306"
+        ("cascaded_tanks_train", 0, None), [("cascaded_tanks_test", 0, None)], "V", "0.306", 3
     ),
 }
 
@@ -54,7 +56,7 @@ def main():
     options = parser(__doc__)
     options.add_argument("--data", type=Path, required=True)
     options.add_argument("--systems", nargs="*", default=list(SYSTEMS))
-    options.add_argument("--keys", type=int, nargs="*", default=[0, 1, 2])
+    options.add_argument("--keys", type=int, help="in place of each system's own number")
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())
@@ -62,7 +64,7 @@ def main():
     for name in arguments.systems:
         system = SYSTEMS[name]
         u, y = read(arguments.data, *system.training)
-        for key in arguments.keys:
+        for key in range(arguments.keys or system.keys):
             jax.clear_caches()
             seconds, found = once(lambda: jx.autofit(u, y, key=jax.random.key(key), progress=False))  # noqa: B023
             errors = []
