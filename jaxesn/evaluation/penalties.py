@@ -18,6 +18,9 @@ NEEDING_LIMITS = 0.15
 EXTRA_FEATURES = 0.025
 """For a readout with more features than units, which must earn their cost."""
 
+OUTPUT_FEEDBACK = 0.025
+"""For a filter that is fed its own outputs, whose errors beyond its data are fed back too."""
+
 MEMORY = 0.02
 """For a network that never forgets, and less for one that does. It breaks ties: a network shows the
 system's exponents only if it forgets faster than they act."""

@@ -267,8 +267,10 @@ def _experts(split: Split, season: int, seed: list[int]) -> list[Callable[[], li
     drifting = tuple(np.flatnonzero(split.holdout.drifting).tolist())
 
     def linear() -> list[Candidate]:
-        kinds = dict.fromkeys([drifting, ()])
-        return [Candidate.of(Autoregression.of(examples, kind), folds) for kind in kinds]
+        models = [Autoregression.of(examples, kind) for kind in dict.fromkeys([drifting, ()])]
+        if season > 1:
+            models.append(Autoregression.of(examples, tuple(range(channels)), season))
+        return [Candidate.of(model, folds) for model in models]
 
     def direct(levelled: bool) -> list[Candidate]:
         longest = int(examples.position.max())
@@ -315,7 +317,7 @@ def _weighed(split: Split, free: Guess, candidates: Sequence[Candidate]) -> tupl
     residual = mean_squares(np.asarray(guess.values)[:, 0], split.truth[:, 0], 0) ** 0.5
     linear, *others = (candidate.expert for candidate in chosen)
     assert isinstance(linear, Autoregression)
-    onward = Autoregression.of(split.examples, linear.differenced, _ROUGHNESS)
+    onward = Autoregression.of(split.examples, linear.differenced, noise=_ROUGHNESS)
     return Blend(linear, tuple(others), onward, staged(weights), staged(residual)), guess
 
 

@@ -53,6 +53,17 @@ def test_the_carried_slopes_are_those_of_the_simulation():
     assert_allclose(slopes @ direction, (ahead - behind) / 2e-6, atol=1e-7)
 
 
+def test_an_extended_plant_starts_the_same_and_can_learn_a_filter():
+    y = lfilter([0.5, 0.3], [1, -0.2], duffing(U[:400]))
+    data = experiment(U[:400, None], y[:, None] / y.std())
+    plant = descent.descend(Plant.of(linear_part(data, 2), Shape(2, 3, 0), RANDOM), data, 60)
+    longer = plant.extended(np.random.default_rng(0))
+    before, same = (descent.simulated(own, data)[1] for own in (plant, longer))
+    assert_allclose(same, before, atol=1e-12)
+    after = descent.simulated(descent.descend(longer, data, 60), data)[1]
+    assert data.squares(after, data.fitted) < 0.1 * data.squares(before, data.fitted)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("family", "nmse"), [("state-space", 1e-3), ("feedback", 0.01)])
 def test_a_ringing_system_is_simulated_from_its_input(family, nmse, tmp_path, monkeypatch):

@@ -74,6 +74,15 @@ def test_a_differenced_channel_keeps_its_trend_beside_one_that_is_not():
     assert_allclose(values[-1], [series[-1, 0] + 500, 0], rtol=0.02, atol=0.15)
 
 
+def test_changes_from_season_to_season_go_on_from_the_last_season():
+    series = lfilter([1], np.convolve([1, -0.7], np.r_[1, np.zeros(11), -1]), NOISE[:1500])
+    examples = split(series)[0]
+    model = Autoregression.of(examples, (0,), span=12).fitted(examples)
+    expected = np.zeros(model.memory)
+    expected[[-1, -12, -13]] = 0.7, 1, -0.7
+    assert_allclose(model.weights[:, 0, 0], expected, atol=0.05)
+
+
 def test_a_season_and_a_trend_go_on():
     time = np.arange(330)
     series = 0.05 * time + np.resize([3.0, -1, 0, 2, -4, 1, -1], 330)

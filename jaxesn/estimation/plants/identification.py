@@ -21,6 +21,7 @@ _SCREENING_ROUNDS, _ROUNDS = 70, 120
 _STARTS = 2  # for each shape with curves, whose mixtures are drawn at random; twice if short
 _MEMBERS, _FEW_ROWS = 9, 5000  # more rows pin a plant down, so that one will do
 _PARSIMONY = 0.3  # the power of the parameters by which an error is multiplied
+_WORTH_EXTENDING = 0.95  # of the error
 _STUCK = 4.0  # times the best error, for a plant that ended in a poor local minimum
 _NO_RESPONSE = 0.9  # the NMSE of a linear model from which nothing can be built
 _HOPELESS = 3.0  # times the rival's error
@@ -80,7 +81,13 @@ def identify(
         return []
 
     if not (is_short and best.plant.shape.curves):
-        return [attempts([best.plant], _ROUNDS)[0].plant]
+        (best,) = attempts([best.plant], _ROUNDS)
+        # Shapes with more coordinates have far more monomials, so the best is extended without any.
+        polynomial = next((own for own in found if own.plant.degree > 1), None)
+        if polynomial is not None and polynomial.error < _STUCK * best.error:
+            (longer,) = attempts([polynomial.plant.extended(random)], _ROUNDS)
+            best = longer if longer.error < _WORTH_EXTENDING * best.error else best
+        return [best.plant]
     # Few data tell shapes and starts apart only roughly, so all that do well get a vote.
     found = [own for own in found if own.plant.shape.curves]
     shapes = list(dict.fromkeys(own.plant.shape for own in found))[:2] * _MEMBERS

@@ -14,6 +14,7 @@ from ...reservoirs import Reservoir
 from ..fields import factors, monomials
 
 _HINGES, _SHARPNESS, _WIDEST_HINGE = 6, 2.0, 3.0  # of a curve, at first
+_FURTHER_POLES, _FURTHER_DRIVE = (0.6, -0.3), 0.4  # of added coordinates, at first
 _FURTHEST = 30.0  # standard deviations, beyond which no coordinate goes
 
 
@@ -33,7 +34,8 @@ class Plant(eqx.Module):
 
     Attributes:
         linear: From one, the state and the inputs to the next state and then the outputs.
-        products: From their monomials of degree two and more to the next state.
+        products: From the monomials of degree two and more, of the first coordinates and the
+            inputs, to those coordinates of the next state.
         mixtures: What each curve sees.
         gains, offsets: Of each hinge.
         effects: From the hinges to the next state and the outputs.
@@ -41,7 +43,7 @@ class Plant(eqx.Module):
     """
 
     linear: Float[Array, "dim_and_outputs terms"]
-    products: Float[Array, "dim monomials"]
+    products: Float[Array, "first monomials"]
     mixtures: Float[Array, "curves dim_and_inputs"]
     gains: Float[Array, "curves hinges"]
     offsets: Float[Array, "curves hinges"]
@@ -65,6 +67,26 @@ class Plant(eqx.Module):
         )
         return cls(*parts)
 
+    def extended(self, random: np.random.Generator) -> "Plant":
+        """The same outputs from more coordinates, which no monomial sees and which have no effect
+        yet. They can become a linear part such as the sensor's filter."""
+        dimension, added = len(self.start), len(_FURTHER_POLES)
+        new = slice(dimension, dimension + added)
+
+        def widened(array: Any, axis: int, place: int = dimension) -> np.ndarray:
+            return np.insert(array, [place] * added, 0, axis)
+
+        drives = _FURTHER_DRIVE * random.normal(size=(added, self.linear.shape[1]))
+        linear = widened(np.insert(self.linear, [dimension] * added, drives, 0), 1, 1 + dimension)
+        linear[:, 1:][new, new] = np.diag(_FURTHER_POLES)
+        parts: Any = {
+            "linear": linear,
+            "mixtures": widened(self.mixtures, 1),
+            "effects": widened(self.effects, 0),
+            "start": widened(self.start, 0),
+        }
+        return dataclasses.replace(self, **parts)
+
     @property
     def shape(self) -> Shape:
         return Shape(self.start.shape[-1], self.degree, self.gains.shape[-2])
@@ -85,11 +107,12 @@ class Plant(eqx.Module):
     ) -> Float[Array, " dim_and_outputs"]:
         """The next state, and then the outputs that go with this input."""
         point, dimension = jnp.concatenate([state, u]), len(state)
-        terms, count = monomials(point, self.degree), self.linear.shape[1]
+        first = len(self.products)
+        terms = monomials(jnp.concatenate([state[:first], u]), self.degree)[1 + first + len(u) :]
         drives = matmul(self.mixtures, point)[:, None] * self.gains + self.offsets
         hinges = jnp.sqrt(drives.ravel() ** 2 + 1) - 1
-        both = matmul(self.linear, terms[:count]) + matmul(self.effects, hinges)
-        after = both[:dimension] + matmul(self.products, terms[count:])
+        both = matmul(self.linear, monomials(point, 1)) + matmul(self.effects, hinges)
+        after = both[:dimension] + jnp.pad(matmul(self.products, terms), (0, dimension - first))
         return jnp.concatenate([jnp.clip(after, -_FURTHEST, _FURTHEST), both[dimension:]])
 
 

@@ -28,6 +28,7 @@ class Autoregression(Expert):
     Attributes:
         weights: On the past, oldest first.
         differenced: The channels whose changes were fitted, so that a trend goes on.
+        span: The samples over which those changes are taken: one, or a season.
         noise: The variance of white noise on the past, as a share of its own, that it is fitted to
             withstand.
     """
@@ -35,33 +36,38 @@ class Autoregression(Expert):
     weights: Float[Array, "order channels channels"]
     intercept: Float[Array, " channels"]
     differenced: tuple[int, ...] = eqx.field(static=True, default=())
+    span: int = eqx.field(static=True, default=1)
     noise: float = eqx.field(static=True, default=0.0)
 
     @classmethod
     def of(
-        cls, examples: Examples, differenced: tuple[int, ...] = (), noise: float = 0.0
+        cls,
+        examples: Examples,
+        differenced: tuple[int, ...] = (),
+        span: int = 1,
+        noise: float = 0.0,
     ) -> "Autoregression":
         """One whose order suits the examples."""
-        channels, rows = examples.channels, len(examples.origins(1, seen=1))
-        longest = int(examples.position.max()) // _ROWS_PER_TERM
+        channels, rows = examples.channels, len(examples.origins(1, seen=span))
+        longest = (int(examples.position.max()) + 1 - span) // _ROWS_PER_TERM
         terms = min(_MOST_TERMS, rows // _ROWS_PER_TERM)
-        most = max(min(_MOST_ORDER, terms // channels, longest, examples.memory - 1), 1)
+        most = max(min(_MOST_ORDER, terms // channels, longest, examples.memory - span), 1)
+        zeros = staged(np.zeros((0, channels, channels))), staged(np.zeros(channels))
+        blank = cls(*zeros, differenced, span, noise)
         # High orders cost a short series its first rows, so those that have no say are let go.
-        says = _averaged(examples, most, differenced, noise)[1]
-        return cls._of_order(examples, max(int(np.sum(says > _NEGLIGIBLE)), 1), differenced, noise)
+        says = _averaged(examples, most, blank)[1]
+        return blank._of_order(examples, max(int(np.sum(says > _NEGLIGIBLE)), 1))
 
-    @classmethod
-    def _of_order(
-        cls, examples: Examples, order: int, differenced: tuple[int, ...], noise: float
-    ) -> Any:
-        solution, channels = _averaged(examples, order, differenced, noise)[0], examples.channels
+    def _of_order(self, examples: Examples, order: int) -> Self:
+        solution, channels = _averaged(examples, order, self)[0], examples.channels
         lags = solution[1:].reshape(order, channels, channels)[::-1]
-        if differenced:
-            changes = np.diag(np.isin(range(channels), differenced)).astype(float)
-            none = np.zeros((1, channels, channels))
+        if self.differenced:
+            changes = np.diag(np.isin(range(channels), self.differenced)).astype(float)
+            none = np.zeros((self.span, channels, channels))
             lags = np.concatenate([none, lags]) - np.concatenate([changes @ lags, none])
-            lags[-1] += changes
-        return cls(staged(np.ascontiguousarray(lags)), staged(solution[0]), differenced, noise)
+            lags[-self.span] += changes
+        weights, intercept = staged(np.ascontiguousarray(lags)), staged(solution[0])
+        return dataclasses.replace(self, weights=weights, intercept=intercept)
 
     @property
     def name(self) -> str:
@@ -72,9 +78,7 @@ class Autoregression(Expert):
         return len(self.weights)
 
     def fitted(self, examples: Examples) -> Self:
-        order = self.memory - bool(self.differenced)
-        other = self._of_order(examples, order, self.differenced, self.noise)
-        return dataclasses.replace(self, weights=other.weights, intercept=other.intercept)
+        return self._of_order(examples, self.memory - self.span * bool(self.differenced))
 
     def next(self, past: Float[Array, "starts length channels"]) -> Float[Array, "starts channels"]:
         """The sample that follows."""
@@ -106,20 +110,21 @@ class Autoregression(Expert):
 
 
 def _averaged(
-    examples: Examples, most: int, differenced: tuple[int, ...], noise: float
+    examples: Examples, most: int, kind: Autoregression
 ) -> tuple[Float[np.ndarray, "terms channels"], Float[np.ndarray, " lags"]]:
     """The intercept and then the weights, newest first; and the share of the orders that use each
     lag. One factorisation serves every order, since the terms of each are the first of the next."""
-    channels, length = examples.channels, most + bool(differenced)
+    channels, differenced, span = examples.channels, kind.differenced, kind.span
+    length = most + span * bool(differenced)
     origins = examples.origins(1, seen=length)
     if len(origins) <= most * channels:
         origins = examples.origins(1, seen=1)
     windows = examples.pasts(origins + 1, length + 1)
     if differenced:
-        windows = windows[:, 1:] - np.isin(range(channels), differenced) * windows[:, :-1]
+        windows = windows[:, span:] - np.isin(range(channels), differenced) * windows[:, :-span]
     rows, targets = len(origins), windows[:, -1]
     design = np.c_[np.ones(rows), windows[:, -2::-1].reshape(rows, -1)]
-    ridges = rows * (_RIDGE + noise * design.var(axis=0))
+    ridges = rows * (_RIDGE + kind.noise * design.var(axis=0))
     factor = scipy.linalg.cholesky(design.T @ design + np.diag(ridges))
     parts = scipy.linalg.solve_triangular(factor, design.T @ targets, trans="T")
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...data.ranges import Guard
+from ...evaluation import penalties
 from ...models.feedback import FeedbackRecipe
 from ..space import Choice, Settings
 from .base import Family, Problem
@@ -39,6 +40,9 @@ class OutputFeedback(DrawnFamily):
 
     def recipe(self, settings: Settings, size: int) -> FeedbackRecipe:  # type: ignore[override]
         return FeedbackRecipe(taught=super().recipe(settings, size), guard=Guard())
+
+    def complexity(self, settings: Settings) -> float:
+        return super().complexity(settings) + penalties.OUTPUT_FEEDBACK
 
     @property
     def note(self) -> str:
