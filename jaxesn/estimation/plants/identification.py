@@ -28,15 +28,20 @@ _HOPELESS = 3.0  # times the rival's error
 
 
 class Attempt(NamedTuple):
-    """A plant, and its mean squared error on the data that were held out."""
+    """A plant, and its mean squared error on the data that were held out.
+
+    Attributes:
+        parameters: Those that count against it: all but those of a linear extension.
+    """
 
     plant: Plant
     error: float
+    parameters: int
 
     @property
     def rank(self) -> float:
         """Of two that do about as well, the smaller is the likelier to hold beyond the data."""
-        return self.error * self.plant.parameters**_PARSIMONY
+        return self.error * self.parameters**_PARSIMONY
 
 
 def identify(
@@ -54,7 +59,8 @@ def identify(
 
     def judged(plant: Plant) -> Attempt:
         squares = data.squares(simulated(plant, data)[1], held_out)
-        return Attempt(plant, float(np.mean(squares / np.maximum(held_out.sum(axis=0), 1))))
+        error = float(np.mean(squares / np.maximum(held_out.sum(axis=0), 1)))
+        return Attempt(plant, error, plant.parameters)
 
     def attempts(starts: Sequence[Plant], rounds: int) -> list[Attempt]:
         def attempt(plant: Plant) -> Attempt:
@@ -76,18 +82,18 @@ def identify(
     )
     starts = [Plant.of(linear[shape.dimension], shape, random) for shape in shapes]
     found = attempts([plant for plant in starts if plant.parameters <= most], _SCREENING_ROUNDS)
+    # More coordinates bring far more monomials, so the best polynomial also gets some without any.
+    polynomial = next((own for own in found if own.plant.degree > 1), None)
+    if polynomial is not None and polynomial.error < _STUCK * found[0].error:
+        (longer,) = attempts([polynomial.plant.extended(random)], _SCREENING_ROUNDS)
+        if longer.error < _WORTH_EXTENDING * polynomial.error:
+            found.append(longer._replace(parameters=polynomial.parameters))
     best = min(plain + found, key=lambda own: own.rank)
     if not best.error < _HOPELESS * rival:
         return []
 
     if not (is_short and best.plant.shape.curves):
-        (best,) = attempts([best.plant], _ROUNDS)
-        # Shapes with more coordinates have far more monomials, so the best is extended without any.
-        polynomial = next((own for own in found if own.plant.degree > 1), None)
-        if polynomial is not None and polynomial.error < _STUCK * best.error:
-            (longer,) = attempts([polynomial.plant.extended(random)], _ROUNDS)
-            best = longer if longer.error < _WORTH_EXTENDING * best.error else best
-        return [best.plant]
+        return [attempts([best.plant], _ROUNDS)[0].plant]
     # Few data tell shapes and starts apart only roughly, so all that do well get a vote.
     found = [own for own in found if own.plant.shape.curves]
     shapes = list(dict.fromkeys(own.plant.shape for own in found))[:2] * _MEMBERS
