@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from ..analysis.trust import agrees
 from ..data import Dataset
 from ..data.channels import Names
 from ..embedding import approximation, contraction, family, immersion
-from ..errors import DataError
+from ..errors import DataError, NumericalError
 from ..evaluation import Quality
 from ..evaluation.holdout import Holdout
 from ..maps import Map, orbit
@@ -30,6 +30,7 @@ from ..systems import Observation, coordinates, delay_coordinates
 
 _LONGEST = 20_000  # samples of the data that are looked at, from the end
 _LANDMARKS = 400
+_RUNS = 3  # free runs that may be tried, since one rare pass through a hole can close it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,18 +112,36 @@ def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
     Args:
         model: A forecaster. If it has known inputs, those of the series drive the free run.
         series: Observations that drive it.
-        state: Where the free run starts.
+        state: Where the free run starts. If its Betti numbers are not the driven attractor's, the
+            next two runs are tried in turn.
     """
-    values, clouds = observations(model, series), {"driven": analysis.driven_states(model, series)}
-    moving = model.state_at(model.point_of(staged(clouds["driven"])))
-    projection, length = _predictive(np.asarray(moving), values), len(moving)
-    # A run as long as the data, since holes shrink as an orbit lengthens.
-    if state is not None and model.known:
-        clouds["autonomous"] = np.asarray(_states_with_inputs(model, state, values[-length:]))
-    elif state is not None:
-        clouds["autonomous"] = np.asarray(orbit(model, state, length)[0])
-    clouds = {name: _whitened(cloud, projection) for name, cloud in clouds.items()}
-    return Shapes(projection, clouds, {name: _homology(cloud) for name, cloud in clouds.items()})
+    values, driven = observations(model, series), analysis.driven_states(model, series)
+    moving = model.state_at(model.point_of(staged(driven)))
+    projection = _predictive(np.asarray(moving), values)
+    clouds = {"driven": _whitened(driven, projection)}
+    diagrams = {"driven": _homology(clouds["driven"])}
+    # Runs as long as the data, since holes shrink as an orbit lengthens.
+    for run in () if state is None else _runs_like(model, state, values[-len(moving) :]):
+        clouds["autonomous"] = _whitened(np.asarray(run), projection)
+        diagrams["autonomous"] = _homology(clouds["autonomous"])
+        if diagrams["autonomous"].betti == diagrams["driven"].betti:
+            break
+    return Shapes(projection, clouds, diagrams)
+
+
+def _runs_like(model: Forecaster, state: Array, values: np.ndarray) -> Iterator[Array]:
+    """The states of consecutive free runs, as long as the values; or of one with their inputs."""
+    if model.known:
+        yield _states_with_inputs(model, state, values)
+        return
+    for index in range(_RUNS):
+        try:
+            states, state = orbit(model, state, len(values))
+        except NumericalError:
+            if index == 0:
+                raise
+            return
+        yield states
 
 
 @jax.jit
