@@ -40,7 +40,7 @@ class Block(eqx.Module):
         washout: The rows to leave out at the start of each series.
         dt: The time between samples.
         first_row: How many rows come before this block's own.
-        given_statistics: Those of the whole stream. If None, the block is all the data.
+        given_statistics: Those of all the data. If None, they are the block's own.
         mask: The own rows that a fold of a cross-validation may fit; if None, all.
         margin: Rows at either end that serve only to bridge gaps and to find the next sample.
         padded: Whether the rows were lengthened to a round number.

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from .._backend.tracing import at_once, staged, to_device
 from ..checks import as_count
-from ..data import Block, Dataset
+from ..data import Block, Dataset, Statistics
 from ..data.gaps import bridged
 from ..data.ranges import (
     ESCAPE_ROOM,
@@ -143,7 +143,9 @@ class Holdout(eqx.Module):
         fitted = heads if folds == 1 else dataset
         block = fitted.block()
         with at_once():
-            values, mean, spread, usable = _prepared(block)
+            values, statistics, usable = _prepared(block)
+        # No program that fits these data then has to be compiled for their statistics.
+        block = dataclasses.replace(block, given_statistics=statistics)
         masks, places = _folds(series, fitted, folds, horizon, forward)
         count = starts or int(np.clip(_SCORED_STEPS // horizon, 16, 64))
         chosen = _spread_out(places, count)
@@ -163,8 +165,8 @@ class Holdout(eqx.Module):
         holdout = cls(
             block=block,
             values=values,
-            mean=mean,
-            spread=spread,
+            mean=statistics.mean,
+            spread=statistics.spread,
             masks=staged(masks & np.asarray(usable)),
             recent=recent,
             truth=truth,
@@ -261,9 +263,9 @@ def _require_length(dataset: Dataset) -> None:
 
 
 @jax.jit
-def _prepared(block: Block) -> tuple[Array, Array, Array, Array]:
+def _prepared(block: Block) -> tuple[Array, Statistics, Array]:
     statistics = block.statistics()
-    return block.filled(statistics), statistics.mean, statistics.spread, block.usable(statistics)
+    return block.filled(statistics), statistics, block.usable(statistics)
 
 
 def _folds(

@@ -40,7 +40,8 @@ class Recipe(eqx.Module):
 
     Attributes:
         guard: The limits and the corridor that the model is to have.
-        traceable: Whether `fit` runs under `jit`. If not, it is called with concrete values.
+        traceable: Whether `fit` runs under `jit`. If not, it is called with concrete values, in
+            several threads at once.
     """
 
     guard: eqx.AbstractVar[Guard]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from scipy.optimize import nnls
 
 from .._backend.threads import in_threads
 from .._backend.tracing import in_precision, pick, staged, to_device
-from ..data import Dataset
+from ..checks import has_nonfinite
+from ..data import Block, Dataset
 from ..data.gaps import bridged
 from ..errors import DataError, NumericalError
 from ..evaluation import Quality
@@ -24,7 +26,7 @@ from ..models.experts import analogues, readouts, runs, seasons
 from ..models.experts.base import Candidate, Expert, Guess, knots, mean_squares, pooling
 from ..models.experts.examples import Examples
 from ..models.experts.linear import Autoregression
-from ..models.fitting import fit_recipe, with_blend
+from ..models.fitting import with_blend
 from ..models.intervals import PAIRS, spread_round
 from ..models.loops import shocks
 from ..models.model import unnamed
@@ -68,6 +70,13 @@ class Finished(NamedTuple):
     quality: Quality
 
 
+class _Draw(NamedTuple):
+    """A network that is fitted to all the data, and the held-out runs of its folds."""
+
+    model: Forecaster
+    paths: Float[np.ndarray, "starts runs reach channels"]
+
+
 def finish(
     winner: Finished,
     recipe: Recipe,
@@ -94,7 +103,7 @@ def finish(
             dataset, searched, searched.horizon, _STARTS_TO_CALIBRATE, len(searched.masks)
         )
         split = Split(dataset, holdout, model, holdout.horizon, holdout.washout)
-        return _calibrated(winner, split, split.runs(recipe, PAIRS))
+        return _calibrated(winner, split, split.by_fold(recipe))
 
     reach, longest = _reach(winner.quality, dataset, searched), max(map(len, dataset.series))
     season = seasons.season_of(list(map(bridged, dataset.series)))
@@ -105,25 +114,23 @@ def finish(
     draw_key, seed = jax.random.split(key)
     is_promising = effort.draws > 0 and _is_nonlinear(winner.quality)
     recipes = _draws(larger(), effort.draws, draw_key) if is_promising else []
-    jobs: list[Callable[[], Any]] = [
-        functools.partial(split.runs, own, runs.PAIRS) for own in (recipe, *recipes)
-    ]
-    jobs += _experts(split, season, np.asarray(jax.random.key_data(seed)).tolist())
-    done = list(in_threads(lambda job: job(), jobs, model.reservoir.width))
-    paths = done[: 1 + len(recipes)]
-    candidates = [candidate for group in done[len(paths) :] for candidate in group]
-    draws = [fit_recipe(own, dataset)[0] for own in recipes]
-    for models, own in (([model], paths[:1]), (draws, paths[1:])):
-        if models:
-            expert = runs.Runs(tuple(map(unnamed, models)), model.scaling, settling)
-            candidates.append(Candidate(expert, runs.mean_of(own)))
+    experts = _experts(split, season, np.asarray(jax.random.key_data(seed)).tolist())
+    networks = [functools.partial(split.draw, own) for own in recipes]
+    # The first two jobs compile, and the experts fill the time until the later draws need not.
+    jobs = [functools.partial(split.own, recipe), *networks[:1], *experts, *networks[1:]]
+    (folds, paths), *done = in_threads(operator.call, jobs, model.reservoir.width)
+    draws = [x for x in done if isinstance(x, _Draw) and not has_nonfinite(x.model.readout)]
+    candidates = [x for result in done if not isinstance(result, _Draw) for x in result]
+    for group in filter(None, ([_Draw(unnamed(model), paths)], draws)):
+        expert = runs.Runs(tuple(draw.model for draw in group), model.scaling, settling)
+        candidates.append(Candidate(expert, runs.mean_of([draw.paths for draw in group])))
 
-    free = Guess.sure(paths[0][:, 0])
+    free = Guess.sure(paths[:, 0])
     blend, guess = _weighed(split, free, candidates)
     linear = candidates[0].guess
     is_cut_short = not horizon_is_given and _outlasts_the_reach(split, free, linear)
     if is_cut_short or not _is_worth_it(split, guess, free, linear):
-        return _calibrated(winner, split, split.runs(recipe, PAIRS))
+        return _calibrated(winner, split, folds)
     calibration = split.calibration(guess, most_growth=1.0)
     forecasts = (split.decoded(own.values)[:, : holdout.horizon] for own in (free, guess))
     quality = Quality.of(next(forecasts), holdout, float(dataset.dt), blended=next(forecasts))
@@ -208,17 +215,36 @@ class Split:
         self.folds = holdout.folds(self.examples, reach)
         self.truth = np.concatenate([fold.truth for fold in self.folds])
 
-    def runs(self, recipe: Recipe, pairs: int) -> Float[np.ndarray, "starts runs reach channels"]:
-        """Those of each fold's model. The first has no noise."""
-        holdout, dtype = self.holdout, self.model.dtype
-        fit = _compiled_folds if recipe.traceable else _fit_folds
+    def by_fold(self, recipe: Recipe) -> list[Forecaster]:
+        """The model of each fold."""
         try:
-            models = jax.device_get(fit(recipe, holdout))
-            own = [pick(models, index, 0) for index in range(len(self.folds))]
+            return self._fitted(recipe, np.asarray(self.holdout.masks))
         except NumericalError:  # too few data for a fold; the model's errors are then optimistic
-            own = [unnamed(self.model)] * len(self.folds)
+            return [unnamed(self.model)] * len(self.folds)
+
+    def own(self, recipe: Recipe) -> tuple[list[Forecaster], np.ndarray]:
+        """The winner's model of each fold, and their held-out runs."""
+        models = self.by_fold(recipe)
+        return models, self.runs(models, runs.PAIRS)
+
+    def draw(self, recipe: Recipe) -> _Draw:
+        """One program fits the folds and, as one more, all the data that they share out."""
+        masks = np.asarray(self.holdout.masks)
+        *models, whole = self._fitted(recipe, np.r_[masks, np.ones_like(masks[:1])])
+        return _Draw(whole, self.runs(models, runs.PAIRS))
+
+    def _fitted(self, recipe: Recipe, masks: np.ndarray) -> list[Forecaster]:
+        fit = _compiled_folds if recipe.traceable else _fit_folds
+        models = jax.device_get(fit(recipe, self.holdout.block, staged(masks)))
+        return [pick(models, index, 0) for index in range(len(masks))]
+
+    def runs(
+        self, models: Sequence[Forecaster], pairs: int
+    ) -> Float[np.ndarray, "starts runs reach channels"]:
+        """Those of each fold's model. The first has no noise."""
+        dtype = self.model.dtype
         noise, found = shocks(self.reach, self.model.channels, pairs, dtype), []
-        for model, fold in zip(own, self.folds, strict=True):
+        for model, fold in zip(models, self.folds, strict=True):
             past, coming = in_precision((fold.past[:, -self.settling :], fold.coming), dtype)
             found.append(runs.runs_after(model, self.model.scaling, past, noise, coming))
         return np.nan_to_num(np.concatenate(found).astype(float), posinf=0, neginf=0)
@@ -246,15 +272,16 @@ class Split:
         )
 
 
-def _fit_folds(recipe: Recipe, holdout: Holdout) -> Any:
-    return recipe.fit_folds(holdout.block, holdout.masks)
+def _fit_folds(recipe: Recipe, block: Block, masks: Array) -> Any:
+    return recipe.fit_folds(block, masks)
 
 
 _compiled_folds = jax.jit(_fit_folds)
 
 
-def _calibrated(winner: Finished, split: Split, paths: Any) -> Finished:
+def _calibrated(winner: Finished, split: Split, folds: Sequence[Forecaster]) -> Finished:
     """The winner as it is, with intervals. On an attractor the runs' spread widens them."""
+    paths = staged(split.runs(folds, PAIRS))
     guess = Guess(paths[:, 0], spread_round(paths[:, 0], paths))
     model = dataclasses.replace(winner.model, calibration=split.calibration(guess, most_growth=0.0))
     return winner._replace(model=model)

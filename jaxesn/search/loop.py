@@ -11,6 +11,7 @@ import numpy as np
 
 from .._backend import devices
 from .._backend.host import is_interrupt
+from .._backend.threads import in_threads
 from .._backend.tracing import staged
 from ..checks import as_setting
 from ..data.ranges import Guard
@@ -66,7 +67,7 @@ class Batched:
             if own[0].traceable:
                 yield from self.objective.each(_evaluate, own, batch)
             else:
-                yield from map(self._eager_outcome, own)
+                yield from in_threads(self._eager_outcome, own, width)
 
     def _eager_outcome(self, recipe: Recipe) -> Outcome:
         """Such a fit raises where a compiled one gives NaN, and must not end the search."""
@@ -258,8 +259,8 @@ class Search:
         def time_left() -> float:
             return _LEARNING * self.seconds - self._clock()
 
-        for settings in family.candidates(objective, rivals, time_left):
-            yield [Proposal(family, 0, settings, reach=0.0)]
+        if found := list(family.candidates(objective, rivals, time_left)):
+            yield [Proposal(family, 0, settings, reach=0.0) for settings in found]
 
     def _is_settled(self) -> bool:
         """Whether a learned model leads, and no refinement of the others could catch up."""
