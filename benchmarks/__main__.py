@@ -33,6 +33,8 @@ SECTIONS = {
     "noise": "noise",
     "contest": "contest",
     "contest-clean": "contest --noise 0",
+    "diagnosis": "diagnosis",
+    "trust": "trust",
     "laser": "laser",
     "competition": "laser --competition --keys 10",
     "short": "short",
@@ -49,6 +51,7 @@ WITH_DATA = {
     "identification": "identification",
     "ranges": "ranges",
     "records": "records",
+    "diagnosed": "diagnosis",
 }
 WITH_CASES = (
     "noise",
@@ -57,6 +60,8 @@ WITH_CASES = (
     "measured",
     "further",
     "short",
+    "diagnosis",
+    "trust",
 )  # kept one by one
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",

@@ -1,5 +1,6 @@
 from . import analysis as analysis
 from . import capacity as capacity
+from . import diagnosis as diagnosis
 from . import embedding as embedding
 from . import estimation as estimation
 from . import evaluation as evaluation
@@ -16,6 +17,7 @@ from . import weights as weights
 from ._backend.switch import pure_jax as pure_jax
 from .analysis import equilibria as equilibria
 from .analysis import lyapunov as lyapunov
+from .diagnosis import diagnose as diagnose
 from .errors import BadSampleWarning as BadSampleWarning
 from .errors import DataError as DataError
 from .errors import DivergenceWarning as DivergenceWarning

@@ -11,9 +11,9 @@ import pytest
 import jaxesn as jx
 from jaxesn import capacity, fractal
 from jaxesn._backend import devices
+from jaxesn.analysis.along import _growth
 from jaxesn.analysis.driven import _conditional
 from jaxesn.analysis.equilibria import _jacobian, _search
-from jaxesn.analysis.trust import _along
 from jaxesn.data import Dataset
 from jaxesn.embedding import approximation, family, immersion
 from jaxesn.models import RidgeRecipe, classification
@@ -144,7 +144,7 @@ PROGRAMS = {
     ),
     "equilibria": lambda x: (_search(fitted(x)[0], x[:3]), _jacobian(*fitted(x))),
     "trust": lambda x: (
-        _along(fitted(x)[0], x, 2, 20),
+        _growth(fitted(x)[0], x, 2),
         _conditional(network(), x, 1, 1.0),
     ),
     "embedding": theory,

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import jaxesn as jx
 
@@ -151,3 +152,33 @@ def test_a_state_space_model_from_autofit(lorenz, tmp_path):
     assert_allclose(jx.lyapunov(model, state, 3).exponents[2], -14.57, rtol=0.02)
     whole, states = jx.ensemble(model, noisy[:5000], 4)
     assert_allclose(whole.forecast(states, 20)[0].values, clean[5000:5020], atol=0.1)
+
+
+def test_a_blend_with_intervals():
+    series = lfilter([1], [1, -1.5, 0.9], np.random.default_rng(0).normal(size=1600))
+    found = jx.autofit(series[:1000], horizon=20, size=50, trials=8, progress=False)
+    assert found.model.blend is not None
+    result = jx.backtest(found, series)
+    assert result.nmse["model"] < 1.1 * result.nmse["autoregression"]
+    assert 0.8 < result.coverage < 0.97
+    model, state = jax.device_get((found.model, found.state))
+    assert_allclose(*on_both(lambda: jx.forecast(model, state, 60)[0]), atol=1e-8)
+
+
+def test_a_driven_system_is_identified():
+    inputs = np.random.default_rng(0).normal(size=1500)
+    outputs = np.tanh(lfilter([0, 0.3], [1, -1.6, 0.8], inputs))
+    found = jx.autofit(inputs[:1000], outputs[:1000], size=60, trials=64, progress=False)
+    assert jx.nmse(jx.predict(found.model, inputs[1000:], found.state)[0], outputs[1000:]) < 1e-3
+
+
+def test_diagnose(lorenz):
+    clean = lorenz[:8000:2, 0]
+    noisy = clean + 0.1 * clean.std() * np.random.default_rng(0).normal(size=len(clean))
+    found = jx.diagnose(noisy, dt=0.02, progress=False)
+    assert found.kind == "chaotic"
+    assert found.interval[0] < 0.906 < found.interval[1]
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jx.diagnose(noisy, dt=0.02, progress=False)
+    assert_allclose(found.nonlinearity.surrogates, expected.nonlinearity.surrogates, rtol=1e-6)
+    assert_allclose(found.divergence.along, expected.divergence.along, rtol=1e-4)

@@ -1,5 +1,6 @@
 """Measures of any map, model or cloud of points."""
 
+from .along import exponents_along
 from .boxes import Boxes, count_boxes
 from .correlation import correlation_dimension
 from .driven import Listener, conditional_exponents, driven_states
@@ -10,7 +11,7 @@ from .lyapunov import lyapunov
 from .newton import Newton, newton
 from .projection import Projection, principal_components
 from .scaling import Scaling
-from .trust import ModelSpectrum, Trust, exponents_along, trust
+from .trust import ModelSpectrum, Trust, trust
 
 __all__ = [
     "Boxes",

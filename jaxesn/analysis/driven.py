@@ -57,22 +57,27 @@ def as_reservoir(network: Reservoir | Forecaster) -> Reservoir:
     return Listener(network.without_blend()) if isinstance(network, Forecaster) else network
 
 
-def familiar_series(model: Forecaster, series: Any) -> Any:
-    """One series, checked against all that the model knows of its training data."""
+def shortest_for(model: Forecaster) -> int:
+    """The fewest samples of a series along which the model can be analysed."""
+    return int(model.fitting.washout) + _LEAST_AFTER_WASHOUT
+
+
+def familiar_series(model: Forecaster, series: Any) -> list[Any]:
+    """One or several series, checked against all that the model knows of its training data."""
     require_forecaster(model)
-    values, *others = as_observations(model, series, "series")
-    if others:
-        raise DataError(f"This needs one series, not {len(others) + 1}.")
-    require_familiar(model, [values], "series", strict=True)
-    return values
+    items = as_observations(model, series, "series")
+    require_familiar(model, items, "series", strict=True)
+    shortest = min(map(len, items))
+    if is_concrete(model.fitting.washout) and shortest < (least := shortest_for(model)):
+        raise DataError(f"The series has {shortest} samples, and this model needs {least}.")
+    return items
 
 
 def observations(model: Forecaster, series: Any) -> Any:
     """One checked series for this model, with its gaps bridged."""
-    values = familiar_series(model, series)
-    washout = model.fitting.washout
-    if is_concrete(washout) and len(values) < (least := int(washout) + _LEAST_AFTER_WASHOUT):
-        raise DataError(f"The series has {len(values)} samples, and this model needs {least}.")
+    values, *others = familiar_series(model, series)
+    if others:
+        raise DataError(f"This needs one series, not {len(others) + 1}.")
     return bridged(np.asarray(values)) if is_concrete(values) else bridge(values)
 
 

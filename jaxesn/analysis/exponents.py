@@ -20,7 +20,8 @@ from ..errors import DataError, NumericalError
 from ..maps import Map
 from .results import Result
 
-_BATCHES, _STUDENT = 10, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
+_WAVES, _STUDENT = 9, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
+_STRETCHES, _BINS = 50, 2000
 _RUNNING = 200
 _BLOCK = 8
 # Shares of the precision's digits, by which one step may part the strongest and weakest direction.
@@ -34,9 +35,8 @@ class Spectrum(Result):
     """The leading Lyapunov exponents, per unit time.
 
     Attributes:
-        errors: Half-widths of 95% intervals, from the means of ten stretches of the run. They are
-            NaN if the run is too short for those to be independent, and err on the wide side for
-            a flow.
+        errors: Half-widths of 95% intervals, for the error that the run's finite length leaves.
+            They are NaN if it is too short for fifty stretches of it to be independent.
         running: The estimates so far at each of the `times`.
     """
 
@@ -56,26 +56,41 @@ class Spectrum(Result):
     @staticmethod
     def of(growth: Float[Array, "steps k"], dt: Array) -> "Spectrum":
         """From the logarithm of each step's stretching."""
-        steps, k = growth.shape
-        rates = growth / dt
-
-        def means(count: int) -> Array:
-            return rates[steps % count :].reshape(count, -1, k).mean(axis=1)
-
-        errors = jnp.full(k, jnp.nan, rates.dtype)
-        if steps >= 10 * _BATCHES:
-            fine = means(5 * _BATCHES)
-            fine -= fine.mean(axis=0, keepdims=True)
-            linked = (fine[1:] * fine[:-1]).sum(axis=0) > 0.5 * (fine**2).sum(axis=0)
-            spread = means(_BATCHES).std(axis=0, ddof=1)
-            errors = jnp.where(linked, jnp.nan, _STUDENT * spread / _BATCHES**0.5)
+        xp, (steps, k) = array_module(growth, dt), growth.shape
+        dt = xp.asarray(dt)
+        rates = xp.asarray(growth) / dt
         count = min(steps, _RUNNING)
         ends = np.arange(1, count + 1) * (steps // count) + steps % count
-        totals = rates[: steps % count].sum(axis=0)[None] + jnp.cumsum(means(count), axis=0) * (
-            steps // count
+        totals = xp.cumsum(_means(rates, count), axis=0) * (steps // count)
+        running = (rates[: steps % count].sum(axis=0)[None] + totals) / ends[:, None].astype(
+            dt.dtype
         )
-        running = totals / ends[:, None].astype(rates.dtype)
-        return Spectrum(running[-1], errors, running, ends.astype(rates.dtype) * dt)
+        with np.errstate(invalid="ignore"):  # a direction that is crushed has no finite rate
+            errors = _errors(rates) if steps >= 2 * _STRETCHES else xp.full(k, np.nan, dt.dtype)
+        return Spectrum(running[-1], errors, running, ends.astype(dt.dtype) * dt)
+
+
+def _means(rates: Any, count: int) -> Any:
+    """Those of so many equal stretches, which end with the run."""
+    return rates[len(rates) % count :].reshape(count, -1, rates.shape[1]).mean(axis=1)
+
+
+def _errors(rates: Any) -> Any:
+    """The growth over a stretch has two random parts. One adds up like a random walk. The other
+    belongs to the two ends, as when a flow's speed differs between them, and never adds up.
+
+    The means of a few stretches would count the ends of each. So the first part is measured by slow
+    sine waves, which vanish at the run's ends, and the second by what else short stretches show.
+    """
+    xp, bins = array_module(rates), min(len(rates), _BINS)
+    phases = 2 * np.pi * np.outer(np.arange(1, _WAVES + 1), (np.arange(bins) + 0.5) / bins)
+    waves = (np.sin(phases) * 2**0.5 / bins).astype(rates.dtype)
+    walk = xp.mean(xp.sum(waves[:, :, None] * _means(rates, bins)[None], axis=1) ** 2, axis=0)
+    short = _means(rates, _STRETCHES)
+    short = short - short.mean(axis=0, keepdims=True)
+    ends = xp.maximum(xp.mean(short**2, axis=0) - _STRETCHES * walk, 0) / _STRETCHES**2
+    linked = (short[1:] * short[:-1]).sum(axis=0) > 0.5 * (short**2).sum(axis=0)
+    return xp.where(linked, np.nan, _STUDENT * xp.sqrt(walk + ends))
 
 
 def kaplan_yorke(exponents: Float[ArrayLike, " k"]) -> Float[Array, ""]:

@@ -43,6 +43,11 @@ Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: .
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="That of a text file, such as cp1251.")
 ]
+Columns = Annotated[str | None, Option(metavar="A,B", help="Channels, by name or number.")]
+Step = Annotated[float | None, Option(help="Time between rows; overrides a time column.")]
+KeepOutliers = Annotated[
+    bool, Option("--keep-outliers", help="Take codes such as -999, and wild samples, as data.")
+]
 Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 192]")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")]
 
@@ -69,17 +74,44 @@ def demo(
 
 
 @app.command()
+def diagnose(
+    data: Data,
+    columns: Columns = None,
+    dt: Step = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the figures to FILE.json, or draw them in FILE.png."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="For networks and surrogates.")] = 0,
+    keep_outliers: KeepOutliers = False,
+    sheet: Sheet = None,
+    time: Time = None,
+    time_format: TimeFormat = None,
+    missing: Missing = None,
+    group: Group = None,
+    skip: Skip = 0,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Say whether DATA are chaotic, periodic or stochastic, and why."""
+    _start_jax()
+    from . import commands
+
+    names = None if columns is None else columns.split(",")
+    layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
+    commands.diagnose(data, out, names, dt, layout, keep_outliers, seed)
+
+
+@app.command()
 def fit(
     data: Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
-    columns: Annotated[
-        str | None, Option(metavar="A,B", help="Channels, by name or number.")
-    ] = None,
+    columns: Columns = None,
     known: Annotated[
         str | None,
         Option(metavar="A,B", help="Channels that are inputs, whose coming values will be given."),
     ] = None,
-    dt: Annotated[float | None, Option(help="Time between rows; overrides a time column.")] = None,
+    dt: Step = None,
     size: Annotated[int | None, Option(min=1, help="Units in the network.  [default: 300]")] = None,
     trials: Trials = None,
     seed: Seed = 0,
@@ -92,9 +124,7 @@ def fit(
     members: Annotated[
         int, Option(min=1, max=1000, help="Save an ensemble of so many networks instead.")
     ] = 1,
-    keep_outliers: Annotated[
-        bool, Option("--keep-outliers", help="Fit codes such as -999, and wild samples, as data.")
-    ] = False,
+    keep_outliers: KeepOutliers = False,
     sheet: Sheet = None,
     time: Time = None,
     time_format: TimeFormat = None,

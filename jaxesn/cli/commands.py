@@ -1,8 +1,9 @@
-"""What `jaxesn fit`, `forecast`, `backtest`, `denoise` and `report` do."""
+"""What `jaxesn diagnose`, `fit`, `forecast`, `backtest`, `denoise` and `report` do."""
 
 import contextlib
 import dataclasses
 import io
+import json
 import os
 import sys
 import warnings
@@ -25,6 +26,54 @@ from .saved import Layout, Origin, Saved, save_for_table
 _PICTURES = (".png", ".svg", ".pdf")
 
 
+def diagnose(
+    data: str,
+    out: Path | None,
+    columns: list[str] | None,
+    dt: float | None,
+    layout: Layout,
+    keep_outliers: bool,
+    seed: int,
+) -> None:
+    from .. import diagnosis
+
+    if out is not None:
+        check_output(out, data)
+        _require_ending(out, (".json", *_PICTURES))
+    table = _described(data, columns, dt, layout, keep_outliers)
+    found = diagnosis.diagnose(table, key=jax.random.key(seed), keep_outliers=True)
+    print(found)
+    if out is None:
+        return
+    with replacing(out) as file:
+        if out.suffix.lower() == ".json":
+            file.write(json.dumps(found.as_dict(), indent=1, allow_nan=False).encode())
+        else:
+            from ..report import figures
+
+            figures.of_diagnosis(found).savefig(file, format=out.suffix[1:].lower())
+    print(f"Wrote {out}")
+
+
+def _described(
+    data: str, columns: list[str] | None, dt: float | None, layout: Layout, keep_outliers: bool
+) -> Table | Tables:
+    """Read a file, and say what it holds."""
+    if dt is not None:
+        as_setting(dt, "--dt", float, above=True)
+    with warnings.catch_warnings(action="ignore", category=BadSampleWarning):  # it is printed next
+        table = read_table(data, columns, dt, keep_outliers=keep_outliers, **layout)
+    print(table, flush=True)
+    return table
+
+
+def _require_ending(out: Path, endings: tuple[str, ...]) -> None:
+    if out.suffix.lower() not in endings:
+        raise DataError(
+            f"--out {out} is of no kind that is written here, so end it with {', '.join(endings)}."
+        )
+
+
 def fit(
     data: str,
     out: Path,
@@ -37,12 +86,8 @@ def fit(
     members: int,
     **options: Any,
 ) -> None:
-    if dt is not None:
-        as_setting(dt, "--dt", float, above=True)
     check_output(out, data)
-    with warnings.catch_warnings(action="ignore", category=BadSampleWarning):  # it is printed next
-        table = read_table(data, columns, dt, keep_outliers=keep_outliers, **layout)
-    print(table, flush=True)
+    table = _described(data, columns, dt, layout, keep_outliers)
     key, inputs = jax.random.key(seed), [_channel(name, table) for name in known]
     # The reader has left no outliers.
     found = search.autofit(table, known=inputs, key=key, keep_outliers=True, **options)
@@ -173,8 +218,7 @@ def _coming_inputs(plans: Table | Tables, data: str, origin: Origin, steps: int)
 def backtest(path: Path, data: str, layout: Layout, out: Path | None, **options: Any) -> None:
     if out is not None:
         check_output(out, path, data)
-        if out.suffix.lower() not in _PICTURES:
-            raise DataError(f"--out {out} is a picture, so end it with {', '.join(_PICTURES)}.")
+        _require_ending(out, _PICTURES)
     saved = Saved.open(path)
     if isinstance(saved.whole, Ensemble):
         raise DataError(f"{path} holds an ensemble. A backtest takes a fit without --members.")
@@ -221,15 +265,22 @@ def denoise(path: Path, data: str, layout: Layout, out: Path | None) -> None:
 
 
 def report(path: Path, data: str, layout: Layout, out: Path) -> None:
+    from ..analysis.driven import shortest_for
     from ..report import write_report
     from ..verification import verify
 
     for name in ("report.html", "report.json"):
         check_output(out / name, path, data)
     saved = Saved.open(path)
-    table = _longest(saved, data, layout)
-    verification = verify(saved.leader, table.values)
-    print(f"{verification}\nWrote {write_report(verification, out, names=table.names)}")
+    found = saved.read(data, layout)
+    print(found, flush=True)
+    least = shortest_for(saved.leader)
+    tables = [table for table in found.series if len(table.values) >= least] or found.series
+    if short := len(found.series) - len(tables):
+        print(f"{short} series of under {least} samples are left out.", flush=True)
+    verification = verify(saved.leader, [table.values for table in tables])
+    print(verification, flush=True)
+    print(f"Wrote {write_report(verification, out, names=found.names)}")
 
 
 def check_output(out: Path, *inputs: Path | str | None) -> None:

@@ -6,13 +6,14 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from .. import plot, report, systems
+from .. import plot, systems
 from ..atomic import replacing
 from ..estimation import denoise
 from ..evaluation.metrics import valid_time
 from ..io import Table, Timeline
 from ..maps import orbit
 from ..models import forecast, synchronize
+from ..report import figures, write_report
 from ..search import autofit
 from ..verification import verify
 from .commands import check_output
@@ -62,9 +63,9 @@ def run(out: Path, trials: int | None, seed: int, noise: float) -> None:
     )
     plot.attractor(evidence.run[:_TRAINING], lag=10, name="x", ax=axes["B"])
     axes["B"].set_title("The model, running on its own")
-    report.draw_exponents(evidence, axes["C"])
-    report.draw_eigenvalues(evidence, axes["D"])
+    figures.draw_exponents(evidence, axes["C"])
+    figures.draw_eigenvalues(evidence, axes["D"])
     with replacing(out / "forecast.png") as file:
         figure.savefig(file, format="png", dpi=100)
-    page = report.write_report(verification, out)
+    page = write_report(verification, out)
     print(f"{verification}\nWrote {out / 'forecast.png'}, {out / 'model.npz'} and {page}")

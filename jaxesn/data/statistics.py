@@ -20,6 +20,21 @@ def mean_period(series: list[np.ndarray]) -> float:
     return float(1 / np.mean(np.fft.rfftfreq(len(values)) @ power / power.sum(axis=0)))
 
 
+def autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
+    """From lag zero on, averaged over the channels that vary; all ones if none does."""
+    varying = series[:, series.std(axis=0) > 0].astype(float)
+    if varying.size == 0:
+        return np.ones(lags)
+    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    power = np.abs(np.fft.rfft(scaled, 2 * len(scaled), axis=0)) ** 2
+    return np.fft.irfft(power.mean(axis=1))[:lags] / (len(scaled) - np.arange(lags))
+
+
+def recurrence(series: np.ndarray, length: int) -> float:
+    """The highest autocorrelation at lags between a quarter and a half of `length`."""
+    return float(autocorrelation(series, length // 2)[length // 4 :].max())
+
+
 def fifths(values: np.ndarray) -> list[np.ma.MaskedArray]:
     """A series in five stretches, in float64 and with its gaps masked."""
     return [np.ma.masked_invalid(x.astype(float)) for x in np.array_split(values, _PARTS)]

@@ -228,3 +228,11 @@ def _clock_changes(dates: "pd.Series") -> np.ndarray:
             changes[rows[changing] + 1] = -shift[rows[changing]]
             break
     return changes.cumsum()[order]
+
+
+def time_unit(sampling: Sampling | None, dt: Any) -> str:
+    """The name of the unit in which `dt` is given, as far as the data's own times show it."""
+    if sampling is None:
+        return "sample" if float(dt) == 1 else "time unit"
+    unit, step = sampling
+    return unit if unit != "number" and np.isclose(float(dt), step) else "time unit"

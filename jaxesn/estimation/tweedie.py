@@ -4,12 +4,13 @@ Tweedie's formula says that the mean of a true value, given data with Gaussian n
 is the datum plus σ² times the gradient of the data's log-density. A forecaster gives that density.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from .._backend import rollouts
 from .._backend.padding import closely_padded_length, pad
@@ -17,7 +18,7 @@ from .._backend.tracing import is_concrete, to_device
 from ..data.gaps import bridged
 from ..errors import DataError
 from ..models import Forecaster
-from ..models.model import State
+from ..models.model import State, unnamed
 from .guesses import noise_variance
 
 _FEWEST = 50  # samples after the washout, from which the errors' size is taken
@@ -29,36 +30,90 @@ def by_tweedie(model: Forecaster, series: Any) -> Any:
     """The values, errors and states of `denoise`. The washout is left as it was measured."""
     if not is_concrete(model, series):
         raise DataError("Only a state-space model can denoise under jit, vmap or grad.")
-    values, washout = np.asarray(model.scaling.encode(series)), int(model.fitting.washout)
-    missing, length = np.isnan(values), len(values)
+    density = _Density(model, series)
+    washout, missing, counted = int(model.fitting.washout), density.missing, density.counted
     if (~missing[washout:]).sum(axis=0).min() < _FEWEST:
         raise DataError(
             f"This model needs {_FEWEST} values of each channel after the first {washout}."
         )
-    counted = (
-        (np.arange(length) >= washout)[:, None] & ~model.is_known & (np.asarray(model.spread) > 0)
-    )
-    residual = np.maximum(np.asarray(model.fitting.residual), np.finfo(values.dtype).eps)
-    size, weights = closely_padded_length(length), (counted / residual**2).astype(values.dtype)
-
-    def surprise(filled: np.ndarray) -> Any:
-        (total, states), slope = _surprise(model, pad(filled, size), pad(weights, size))
-        return float(total), np.asarray(slope)[:length], np.asarray(states)[:length]
-
-    filled = _filled(values, surprise)
-    slope = surprise(filled)[1] * (counted & ~missing)
-    information = np.sum(slope**2, axis=0) / np.maximum(np.sum(counted & ~missing, axis=0), 1)
-    # No more noise is possible than the one-step errors hold, nor than would leave no signal.
-    noise = np.minimum(noise_variance(values), residual**2)
-    noise = np.minimum(noise, _MOST_REMOVED / np.maximum(information, np.finfo(float).tiny))
-    clean = (filled - noise * slope).astype(values.dtype)
+    filled = _filled(density.values, density.surprise)
+    slope = density.slope(filled)
+    information = _information(slope, counted & ~missing)
+    noise = np.minimum(noise_variance(density.values), _most_noise(model, information))
+    clean = (filled - noise * slope).astype(filled.dtype)
     variances = np.where(counted, noise * (1 - noise * information), noise)
-    variances = np.where(missing, _variances_in_gaps(filled, missing, residual), variances)
-    errors = (np.sqrt(variances) * np.asarray(model.scaling.scale)).astype(values.dtype)
-    decoded = np.asarray(model.scaling.decode(clean))
+    variances = np.where(missing, _variances_in_gaps(filled, missing, _residual(model)), variances)
+    errors = (np.sqrt(variances) * np.asarray(model.scaling.scale)).astype(filled.dtype)
+    decoded = _decoded(model, clean)
     if model.limits is not None:
         decoded = np.clip(decoded, *np.asarray(model.limits))
-    return to_device((decoded, errors, surprise(clean)[2]))
+    return to_device((decoded, errors, density.surprise(clean)[2]))
+
+
+def cleaned(
+    models: Sequence[Forecaster], series: Sequence[np.ndarray]
+) -> tuple[list[np.ndarray], Float[np.ndarray, " channels"]]:
+    """Series without gaps, and less all the noise that they may hold by these models' mean density.
+
+    It does not take the signal for smooth, so it serves for maps too. The models share a scaling.
+
+    Returns:
+        The series, and the standard deviation of that noise, in the data's units.
+    """
+    filled, slopes, measured = [], [], []
+    for item in series:
+        densities = [_Density(model, item) for model in models]
+        filled.append(_filled(densities[0].values, densities[0].surprise))
+        slopes.append(np.mean([density.slope(filled[-1]) for density in densities], axis=0))
+        measured.append(densities[0].counted & ~densities[0].missing)
+    information = _information(np.concatenate(slopes), np.concatenate(measured))
+    noise = _most_noise(models[0], information)
+    clean = [
+        _decoded(models[0], x - noise * slope) for x, slope in zip(filled, slopes, strict=True)
+    ]
+    return clean, np.sqrt(noise) * np.asarray(models[0].scaling.scale)
+
+
+class _Density:
+    """What a model's one-step errors say of one series, in scaled units."""
+
+    def __init__(self, model: Forecaster, series: Any) -> None:
+        center, scale = map(np.asarray, (model.scaling.center, model.scaling.scale))
+        self.model, self.values = unnamed(model), (np.asarray(series) - center) / scale
+        self.missing = np.isnan(self.values)
+        settled = np.arange(len(self.values))[:, None] >= int(model.fitting.washout)
+        self.counted = settled & ~model.is_known & (np.asarray(model.spread) > 0)
+
+    def surprise(self, filled: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Minus the log-density, its gradient, and the states."""
+        length, size = len(filled), closely_padded_length(len(filled))
+        weights = (self.counted / _residual(self.model) ** 2).astype(filled.dtype)
+        (total, states), slope = _surprise(self.model, pad(filled, size), pad(weights, size))
+        return float(total), np.asarray(slope)[:length], np.asarray(states)[:length]
+
+    def slope(self, filled: np.ndarray) -> np.ndarray:
+        """The gradient, at the samples that were measured."""
+        return self.surprise(filled)[1] * (self.counted & ~self.missing)
+
+
+def _residual(model: Forecaster) -> np.ndarray:
+    return np.maximum(np.asarray(model.fitting.residual), np.finfo(model.dtype).eps)
+
+
+def _information(slope: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    return np.sum(slope**2, axis=0) / np.maximum(measured.sum(axis=0), 1)
+
+
+def _most_noise(model: Forecaster, information: np.ndarray) -> np.ndarray:
+    """No more is possible than the one-step errors hold, nor than would leave no signal."""
+    return np.minimum(
+        _residual(model) ** 2, _MOST_REMOVED / np.maximum(information, np.finfo(float).tiny)
+    )
+
+
+def _decoded(model: Forecaster, values: np.ndarray) -> np.ndarray:
+    center, scale = map(np.asarray, (model.scaling.center, model.scaling.scale))
+    return (values * scale + center).astype(model.dtype)
 
 
 @jax.jit

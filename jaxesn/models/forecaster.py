@@ -89,6 +89,13 @@ class Forecaster(Model, Map):
         return np.isin(np.arange(self.channels), self.known)
 
     @property
+    def relative_residual(self) -> Float[np.ndarray, " channels"]:
+        """Its one-step errors in training, as shares of the spread; zero for known channels."""
+        spread = np.asarray(self.spread)
+        residual = np.asarray(self.fitting.residual) * np.asarray(self.scaling.scale)
+        return np.where(self.is_known, 0, residual / np.where(spread > 0, spread, np.inf))
+
+    @property
     def dynamics(self) -> Map:
         """The map whose exponents and equilibria are the model's: by default the closed loop."""
         return self.without_blend()

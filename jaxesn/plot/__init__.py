@@ -1,5 +1,6 @@
 """Plots. Each draws on the given Axes, or on a new one, and returns it."""
 
+from .diagnoses import diagnosis
 from .evidence import diagrams, eigenvalues, exponents, states
 from .fractal import density, scaling, support_vectors, surface, symbol_states
 from .outlooks import backtest, outlook
@@ -8,7 +9,7 @@ from .series import attractor, distribution, forecast
 from .style import MODEL, TRUTH
 
 __all__ = [
-    "MODEL", "TRUTH", "attractor", "backtest", "density", "diagrams", "distribution",
-    "eigenvalues", "exponents", "forecast", "heatmap", "outlook", "scaling", "states",
-    "support_vectors", "surface", "symbol_states",
+    "MODEL", "TRUTH", "attractor", "backtest", "density", "diagnosis", "diagrams",
+    "distribution", "eigenvalues", "exponents", "forecast", "heatmap", "outlook", "scaling",
+    "states", "support_vectors", "surface", "symbol_states",
 ]  # fmt: skip

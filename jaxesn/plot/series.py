@@ -76,7 +76,7 @@ def distribution(
     edges = np.linspace(data.min() - margin, data.max() + margin, 41)
     for values, color, label in (
         (data, TRUTH, "data"),
-        (_channel(run, channel), MODEL, "free run"),
+        (_channel(run, channel), MODEL, "run"),
     ):
         ax.stairs(
             np.histogram(values, edges)[0] / max(len(values), 1), edges, color=color, label=label

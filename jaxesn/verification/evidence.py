@@ -2,53 +2,45 @@
 
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from .. import analysis, embedding
-from .._backend import rollouts
 from .._backend.threads import in_threads
 from .._backend.tracing import staged
-from ..analysis import Homology, Projection, Scaling, Spectrum
-from ..analysis.driven import familiar_series, observations
-from ..analysis.trust import agrees
+from ..analysis import Homology, Scaling, Spectrum
+from ..analysis.delays import delays
+from ..analysis.driven import familiar_series
 from ..data import Dataset
 from ..data.channels import Names
+from ..data.gaps import bridged
+from ..data.timeline import time_unit
+from ..diagnosis import Diagnosis
+from ..diagnosis.diagnosing import diagnosis_of
 from ..embedding import approximation, contraction, family, immersion
-from ..errors import DataError, NumericalError
+from ..errors import DataError
 from ..evaluation import Quality
-from ..evaluation.holdout import Holdout
-from ..maps import Map, orbit
-from ..models import Forecaster, synchronize
+from ..evaluation.holdout import PARTS, Holdout
+from ..maps import Map
+from ..models import Forecaster, residuals, synchronize
 from ..models.loops import closed_loop
 from ..models.model import unnamed
-from ..systems import Observation, coordinates, delay_coordinates
+from ..systems import Observation, coordinates
+from .runs import Runs, runs_of
+from .shapes import Shapes, holes, shapes, states_along, whitened
 
 _LONGEST = 20_000  # samples of the data that are looked at, from the end
-_LANDMARKS = 400
-_RUNS = 3  # free runs that may be tried, since one rare pass through a hole can close it
 
 
-@dataclasses.dataclass(frozen=True)
-class Shapes:
-    """The driven and autonomous attractors, in the three directions of the reservoir's states that
-    best predict the next observations, each scaled to unit variance.
+class OneStep(NamedTuple):
+    """The NMSE one step ahead, over the last fifth of the longest series."""
 
-    The states' own principal components will not do: an embedding may be so thin that its holes
-    lie in none of the leading ones.
-    """
-
-    projection: Projection
-    clouds: dict[str, np.ndarray]
-    diagrams: dict[str, Homology]
-
-    def project(self, states: np.ndarray) -> np.ndarray:
-        """Other states of the model in the clouds' coordinates."""
-        return _whitened(states, self.projection)
+    model: float
+    mean: float
+    persistence: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,132 +61,69 @@ class Evidence:
     """What was measured.
 
     Attributes:
-        series: The data, with gaps bridged.
+        model, data: What `verify` was given; of long data, the end.
+        series: The longest of those series, with gaps bridged.
         names, known: The model's names for the channels, if any, and those that are its inputs.
+        errors: Its `residuals` along that series, which `one_step` sums up.
         forecast, truth: The forecast of median error, and what followed.
-        run: A long free run; with known inputs, one that is driven by those of the data.
-            `escape` is the step at which it left the data's range, if it did; the
-            measures of its attractor, `spectrum` and the autonomous shape, are then missing.
+        runs: Its long runs. Without a free one that stays in range, `spectrum` and the autonomous
+            shape are missing.
         pinned: The share of the run that lies on the model's limits.
-        trusted: Which exponents of `spectrum` are the system's.
+        trust: The intervals of the exponents, and which are the system's.
+        diagnosis: That of the data, if they are noisy and the model has no inputs.
         dimensions: Correlation dimensions of the data and the run, in the same delay coordinates.
     """
 
+    model: Forecaster
+    data: list[np.ndarray]
     series: np.ndarray
     names: Names
     known: tuple[int, ...]
     dt: float
     quality: Quality
+    errors: np.ndarray
+    one_step: OneStep
     forecast: np.ndarray
     truth: np.ndarray
     synchronization: embedding.Synchronization
-    run: np.ndarray
-    escape: int | None
+    runs: Runs
     pinned: float
     spectrum: Spectrum | None
     trust: analysis.Trust
-    trusted: np.ndarray
+    diagnosis: Diagnosis | None
     equilibria: list[analysis.Equilibrium]
     shapes: Shapes
     dimensions: dict[str, Scaling]
     reference: Reference | None
     matches: list[embedding.Match]
 
+    def diagnosed(self) -> Diagnosis | None:
+        """The `diagnosis`, which is made now if the checks did not need one."""
+        return self.diagnosis or _diagnosis(self.model, self.data)
 
-def _whitened(cloud: np.ndarray, projection: Projection) -> np.ndarray:
-    spreads = projection.spreads
-    return projection(cloud) / np.where(spreads > 1e-6 * spreads[0], spreads, np.inf)
+    @property
+    def unit(self) -> str:
+        """The name of the unit of time."""
+        return time_unit(self.model.sampling, self.dt)
 
+    @property
+    def run(self) -> np.ndarray:
+        """The long run that is set beside the data."""
+        return self.runs.judged
 
-def shapes(model: Forecaster, series: Any, state: Any = None) -> Shapes:
-    """The driven attractor and, given a `state` to run free from, the autonomous one.
+    @property
+    def escape(self) -> int | None:
+        """The step at which that run left the data's range, if it did."""
+        return self.runs.escape
 
-    Args:
-        model: A forecaster. If it has known inputs, those of the series drive the free run.
-        series: Observations that drive it.
-        state: Where the free run starts. If its Betti numbers are not the driven attractor's, the
-            next two runs are tried in turn.
-    """
-    values, driven = observations(model, series), analysis.driven_states(model, series)
-    moving = model.state_at(model.point_of(staged(driven)))
-    projection = _predictive(np.asarray(moving), values)
-    clouds = {"driven": _whitened(driven, projection)}
-    diagrams = {"driven": _homology(clouds["driven"])}
-    # Runs as long as the data, since holes shrink as an orbit lengthens.
-    for run in () if state is None else _runs_like(model, state, values[-len(moving) :]):
-        clouds["autonomous"] = _whitened(np.asarray(run), projection)
-        diagrams["autonomous"] = _homology(clouds["autonomous"])
-        if diagrams["autonomous"].betti == diagrams["driven"].betti:
-            break
-    return Shapes(projection, clouds, diagrams)
-
-
-def _runs_like(model: Forecaster, state: Array, values: np.ndarray) -> Iterator[Array]:
-    """The states of consecutive free runs, as long as the values; or of one with their inputs."""
-    if model.known:
-        yield _states_with_inputs(model, state, values)
-        return
-    for index in range(_RUNS):
-        try:
-            states, state = orbit(model, state, len(values))
-        except NumericalError:
-            if index == 0:
-                raise
-            return
-        yield states
-
-
-@jax.jit
-def _states_with_inputs(model: Forecaster, state: Array, values: Array) -> Array:
-    def step(x: Array, given: Array) -> tuple[Array, Array]:
-        x = model.step_with(x, given)
-        return x, x
-
-    return rollouts.scan(step, state, model.inputs_among(model.scaling.encode(values)))[1]
-
-
-def _free_run(model: Forecaster, values: np.ndarray, steps: int) -> tuple[Array, np.ndarray]:
-    """Where a long run starts, and its values. It follows the data unless it has inputs."""
-    if not model.known:
-        state = synchronize(model, values)
-        return state, np.asarray(closed_loop(model, state, steps)[0])
-    washout = max(int(model.fitting.washout), 1)
-    state, given = (
-        synchronize(model, values[:washout]),
-        model.inputs_among(staged(values[washout:][:steps])),
-    )
-    return state, np.asarray(closed_loop(model, state, len(given), given)[0])
-
-
-def _delays(series: np.ndarray, like: np.ndarray, columns: int) -> np.ndarray:
-    """Delay coordinates in the standard units of `like`, with at least so many `columns`."""
-    mean, spread = like.mean(axis=0), np.where(np.ptp(like, axis=0) > 0, like.std(axis=0), 1)
-    # The delay is the time in which the data, at their usual speed, move by half their spread.
-    speed = np.sqrt(np.mean(((like[2:] - like[:-2]) / spread) ** 2)) / 2
-    lag = int(np.clip(0.5 / max(speed, 1e-9), 1, max(len(series) // 20, 1)))
-    return np.asarray(delay_coordinates((series - mean) / spread, -(-columns // len(mean)), lag))
-
-
-def _dimensions(series: np.ndarray, run: np.ndarray | None) -> dict[str, Scaling]:
-    # A model that outlives its data would show finer scales, so both are cut to one length.
-    clouds = {"data": series} | ({} if run is None else {"model": run[-len(series) :]})
-    return {k: analysis.correlation_dimension(_delays(x, series, 5)) for k, x in clouds.items()}
-
-
-def _predictive(states: np.ndarray, series: np.ndarray) -> Projection:
-    ahead = _delays(series[-len(states) :], series, 3)
-    mean = states.mean(axis=0)
-    weights = np.linalg.lstsq(states[: len(ahead)] - mean, ahead, rcond=1e-5)[0]
-    leading = analysis.principal_components((states - mean) @ weights, 3)
-    return Projection(mean, leading.axes @ weights.T, leading.spreads)
-
-
-def _homology(cloud: np.ndarray) -> Homology:
-    return analysis.homology(cloud, count=min(_LANDMARKS, len(cloud) // 3))
+    @property
+    def trusted(self) -> np.ndarray:
+        """Which exponents of `spectrum` are the system's."""
+        return self.trust.trusted & (self.spectrum is not None)
 
 
 def gather(
-    model: Forecaster,
+    given: Forecaster,
     series: Any,
     system: Map | None,
     observe: Observation | None,
@@ -202,61 +131,65 @@ def gather(
     k: int | None,
     steps: int,
 ) -> Evidence:
-    checked = familiar_series(model, series)
-    names, model = model.names, unnamed(model)
-    raw = np.asarray(checked)[-_LONGEST:]
-    values, dt = observations(model, raw), float(model.dt)
-    if system is not None and model.known:
-        raise DataError(
-            "A system has no inputs, so a model with known ones cannot be set beside it."
-        )
-    if system is not None and not np.isclose(float(system.dt), dt, rtol=1e-5):
-        raise DataError(f"The system has dt {float(system.dt):g}, and the model {dt:g}.")
+    """Measure all that `verify` judges. Its arguments are those of `verify`."""
+    model, washout = given.without_blend(), int(given.fitting.washout)
+    checked = Dataset.of(
+        list(map(np.asarray, familiar_series(model, series))),
+        washout=washout,
+        known=model.known,
+        dtype=model.dtype,
+    ).last(_LONGEST)
+    model, data, dt = unnamed(model), checked.series, float(model.dt)
+    longest = max(data, key=len)
+    values = bridged(longest)
+    _require_comparable(model, system)
     start = None if system is None else family.starting_point(system, x0)
     observe = observe or coordinates(*range(model.channels))
     least = 0 if start is None else len(start) + 1
     k = min(k or max(4, least), model.dynamics.dimension or model.dimension)
 
-    dataset = Dataset.of([raw], known=model.known, dtype=model.dtype)
-    holdout = Holdout.of(dataset, min(int(model.fitting.washout), len(raw) // 2) or None)
+    holdout = Holdout.of(checked, min(washout, min(map(len, data)) // 2) or None)
     starts = synchronize(model, np.asarray(holdout.recent))
     forecasts = np.asarray(closed_loop(model, starts, holdout.horizon, holdout.given)[0])
     truth = np.asarray(holdout.truth)
     typical = np.argsort(np.nansum((forecasts - truth) ** 2, axis=(1, 2)))[len(truth) // 2]
 
-    state, run = _free_run(model, values if model.known else raw, steps)
-    outside = np.asarray(jax.jit(Holdout.strays)(holdout, model, run))
-    escape = int(outside.argmax()) if outside.any() else None
+    errors = np.asarray(residuals(model, longest))
+    runs = runs_of(model, data, errors, holdout, steps)
     # Most of the time goes into compiling, which threads can share.
     jobs: list[Callable[[], Any]] = [
+        lambda: _exponents(model, data, runs, k, steps),
+        lambda: _diagnosis(given, data) if runs.is_noisy else None,
         lambda: (
             None if system is None else _reference(model, system, observe, start, values, steps)
         ),
-        lambda: analysis.trust(model, raw, k),
-        lambda: analysis.equilibria(model, values),
-        lambda: None if escape is not None else _spectrum(model, state, k, steps, values),
-        lambda: shapes(model, values, state if escape is None else None),
-        lambda: _dimensions(values, run if escape is None else None),
+        lambda: [] if runs.detrended else analysis.equilibria(model, values),
+        lambda: _shapes(model, data, runs),
+        lambda: {} if runs.detrended else _dimensions(runs),
     ]
-    reference, trust, found, spectrum, attractors, dimensions = in_threads(
+    (spectrum, trust), diagnosis, reference, found, attractors, dimensions = in_threads(
         operator.call, jobs, model.dimension
     )
     norm = None if reference is None else reference.inverse_norm
+    is_held = model.limits is not None and not runs.detrended
     return Evidence(
+        model=given,
+        data=data,
         series=values,
-        names=names,
+        names=given.names,
         known=model.known,
         dt=dt,
         quality=Quality.of(forecasts, holdout, dt),
+        errors=errors,
+        one_step=_one_step(model, longest, errors),
         forecast=forecasts[typical],
         truth=truth[typical],
         synchronization=contraction.conclude(model, values, norm, sampled=True),
-        run=run,
-        escape=escape,
-        pinned=0.0 if model.limits is None else float(model.pinned(staged(run)).mean()),
-        spectrum=jax.device_get(spectrum),
+        runs=runs,
+        pinned=float(model.pinned(staged(runs.judged)).mean()) if is_held else 0.0,
+        spectrum=spectrum,
         trust=trust,
-        trusted=np.zeros(k, bool) if spectrum is None else agrees(spectrum, trust),
+        diagnosis=diagnosis,
         equilibria=found,
         shapes=attractors,
         dimensions=dimensions,
@@ -267,10 +200,67 @@ def gather(
     )
 
 
-def _spectrum(model: Forecaster, state: Array, k: int, steps: int, values: np.ndarray) -> Spectrum:
-    """That of the free run, without the model that `lyapunov` keeps beside it."""
-    found = analysis.lyapunov(model, state, k, steps, series=values)
-    return Spectrum(found.exponents, found.errors, found.running, found.times)
+def _require_comparable(model: Forecaster, system: Map | None) -> None:
+    if system is None:
+        return
+    if model.known:
+        raise DataError(
+            "A system has no inputs, so a model with known ones cannot be set beside it."
+        )
+    if not np.isclose(float(system.dt), float(model.dt), rtol=1e-5):
+        raise DataError(f"The system has dt {float(system.dt):g}, and the model {model.dt:g}.")
+
+
+def _diagnosis(model: Forecaster, data: list[np.ndarray]) -> Diagnosis | None:
+    """None for data that inputs drive, or that are too short or too still for one."""
+    dataset = Dataset(data, None, 0, model.dt, sampling=model.sampling)
+    try:
+        return None if model.known else diagnosis_of(dataset, None, progress=False)
+    except DataError:
+        return None
+
+
+def _one_step(model: Forecaster, series: np.ndarray, errors: np.ndarray) -> OneStep:
+    spread = np.nanstd(series, axis=0)
+    usual = np.maximum(model.fitting.residual, np.finfo(model.dtype).eps) * model.scaling.scale
+    misses = (
+        errors * np.asarray(usual),
+        series - np.nanmean(series, axis=0),
+        np.diff(series, axis=0, prepend=np.nan),
+    )
+    squares = (np.stack(misses) / np.where(spread > 0, spread, 1)) ** 2
+    counted = np.isfinite(errors) & np.isfinite(misses[2])
+    rows = np.flatnonzero(counted.any(axis=1))[-(len(series) // PARTS) :]
+    return OneStep(*squares[:, rows][:, counted[rows]].mean(axis=1).tolist())
+
+
+def _exponents(
+    model: Forecaster, data: list[np.ndarray], runs: Runs, k: int, steps: int
+) -> tuple[Spectrum | None, analysis.Trust]:
+    """The free run's spectrum, without the model that `lyapunov` keeps beside it; and its trust."""
+    spectrum = None
+    if runs.free is not None and runs.free_escape is None:
+        found = analysis.lyapunov(model, runs.state, k, steps, series=max(runs.data, key=len))
+        parts = found.exponents, found.errors, found.running, found.times
+        spectrum = jax.device_get(Spectrum(*parts))
+    return spectrum, analysis.trust(model, data, k, spectrum)
+
+
+def _shapes(model: Forecaster, data: list[np.ndarray], runs: Runs) -> Shapes:
+    if runs.detrended or runs.escape is not None:
+        return shapes(model, data)
+    if not runs.is_noisy:
+        return shapes(model, data, runs.state)
+    return shapes(model, data).with_runs(states_along(model, runs.judged, sum(map(len, data))))
+
+
+def _dimensions(runs: Runs) -> dict[str, Scaling]:
+    like = max(runs.data, key=len)
+    clouds = {"data": np.concatenate([delays(item, like, 5) for item in runs.data])}
+    if runs.escape is None:
+        # A model that outlives its data would show finer scales, so both are cut to one length.
+        clouds["model"] = delays(runs.judged[-sum(map(len, runs.data)) :], like, 5)
+    return {name: analysis.correlation_dimension(cloud) for name, cloud in clouds.items()}
 
 
 def _reference(
@@ -294,7 +284,7 @@ def _reference(
         spectrum=jax.device_get(analysis.lyapunov(system, points[-1], len(start), steps)),
         inverse_norm=float(np.linalg.matrix_norm(path.inverse_slopes, ord=2).max()),
         equilibria=true,
-        homology=_homology(_whitened(points, projection)),
+        homology=holes([whitened(points, projection)]),
         embedding=None if image is None else immersion.judge(image),
         conjugacy=None if image is None else approximation.compare(model, path, image),
     )

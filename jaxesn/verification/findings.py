@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 
 from ..analysis import diagram_distance, kaplan_yorke
-from ..data.statistics import mean_period, trending
+from ..analysis.results import in_words
+from ..data.statistics import autocorrelation, mean_period, recurrence
 from ..embedding import Hyperbolicity, Verdict
 from .evidence import Evidence, Reference
 
+_FADING = 0.1  # the share of its amplitude that a cycle may lose in a period
+
 
 class Status(enum.StrEnum):
+    """How a check ended. `INFO` reports without judging."""
+
     PASS = "pass"
     FAIL = "FAIL"
     INFO = "info"
+    NOT_APPLICABLE = "n/a"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +40,19 @@ def _status(passed: object) -> Status:
     return Status.PASS if passed else Status.FAIL
 
 
+def _not_applicable(name: str, why: str) -> Finding:
+    return Finding(name, Status.NOT_APPLICABLE, "", note=f"Does not apply: {why}.")
+
+
+def _without_attractor(evidence: Evidence) -> str:
+    """Why the data have none, if so."""
+    if evidence.runs.detrended:
+        return "data with a trend have no attractor"
+    if evidence.diagnosis is not None and evidence.diagnosis.kind == "stochastic":
+        return "random data have no attractor"
+    return ""
+
+
 def _listed(values: Iterable[complex], digits: int = 4) -> str:
     texts = (
         f"{v.real:.{digits}g}" + (f" ± {abs(v.imag):.{digits + 1}g}i" if v.imag else "")
@@ -46,7 +65,9 @@ def judge(evidence: Evidence) -> list[Finding]:
     rules = (
         _prediction,
         _synchronization,
-        _long_run,
+        _bounded,
+        _motion,
+        _statistics,
         _exponents,
         _dimension,
         _equilibria,
@@ -59,15 +80,12 @@ def judge(evidence: Evidence) -> list[Finding]:
 
 
 def _prediction(evidence: Evidence) -> Iterator[Finding]:
-    quality = evidence.quality
-    own, trivial = (
-        quality.network,
-        min(quality.mean.one_step_nmse, quality.persistence.one_step_nmse),
-    )
-    good = own.one_step_nmse < min(0.8 * quality.mean.one_step_nmse, trivial)
+    quality, errors = evidence.quality, evidence.one_step
+    own, trivial = quality.network, min(errors.mean, errors.persistence)
+    good = errors.model < min(0.8 * errors.mean, trivial)
     reason = "It predicts no better than the mean or the last value, so it has learned no dynamics."
     yield Finding(
-        "Prediction", _status(good), f"one-step NMSE {own.one_step_nmse:.2g}",
+        "Prediction", _status(good), f"one-step NMSE {errors.model:.2g}",
         f"{trivial:.2g} for the mean or last value", "" if good else reason,
     )  # fmt: skip
     yield Finding(
@@ -96,65 +114,82 @@ def _synchronization(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-def _autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
-    """Averaged over the channels that vary; all ones if none does."""
-    varying = series[:, series.std(axis=0) > 0].astype(float)
-    if varying.size == 0:
-        return np.ones(lags)
-    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-    power = np.abs(np.fft.rfft(scaled, 2 * len(scaled), axis=0)) ** 2
-    return np.fft.irfft(power.mean(axis=1))[:lags] / (len(scaled) - np.arange(lags))
-
-
-def _repeats(series: np.ndarray, length: int) -> float:
-    """The highest autocorrelation at lags between a quarter and a half of `length`."""
-    return float(_autocorrelation(series, length // 2)[length // 4 :].max())
-
-
-def _long_run(evidence: Evidence) -> Iterator[Finding]:
-    data, spectrum = evidence.series, evidence.spectrum
-    if spectrum is None:
-        reason = (
-            "The model diverges: its free run leaves the data's range, or is pinned at its limits."
-        )
-        if trending([data]).any():
-            reason = "The data have a trend, so there is no attractor to learn. Take it out first."
-        yield Finding("Bounded", Status.FAIL, f"leaves at step {evidence.escape}", note=reason)
+def _bounded(evidence: Evidence) -> Iterator[Finding]:
+    runs = evidence.runs
+    if runs.escape is not None:
+        reason = "The model diverges: its run leaves the data's range, or is pinned at its limits."
+        yield Finding("Bounded", Status.FAIL, f"leaves at step {runs.escape}", note=reason)
         return
-    held = (
-        f"It lies on its own limits for {evidence.pinned:.2%} of them." if evidence.pinned else ""
-    )
-    yield Finding("Bounded", Status.PASS, f"for {len(evidence.run):,} steps", note=held)
+    notes = []
+    if runs.is_noisy:
+        notes.append("The run has the model's noise put back.")
+    if runs.detrended:
+        notes.append("The trend is taken out of each fifth, in the run and in the data.")
+    if evidence.pinned:
+        notes.append(f"It lies on its own limits for {evidence.pinned:.2%} of the steps.")
+    yield Finding("Bounded", Status.PASS, f"for {len(runs.judged):,} steps", note=" ".join(notes))
 
-    # Known inputs are the data's own, and would only flatter the run.
-    data, run = (np.delete(x, evidence.known, axis=1) for x in (data, evidence.run))
-    run, spread = run[len(run) // 10 :], data.std(axis=0)
-    late, length = run[len(run) // 2 :], min(len(data), len(run) // 2)
+
+def _predicted(evidence: Evidence, values: np.ndarray) -> np.ndarray:
+    """Known inputs are the data's own, and would only flatter a run."""
+    return np.delete(values, evidence.known, axis=1)
+
+
+def _motion(evidence: Evidence) -> Iterator[Finding]:
+    """Whether the run without noise moves as the data would without theirs."""
+    spectrum, free, diagnosis = evidence.spectrum, evidence.runs.free, evidence.diagnosis
+    if why := _without_attractor(evidence):
+        yield _not_applicable("Motion", why)
+        return
+    if evidence.known:
+        yield _not_applicable("Motion", "the known inputs drive the run")
+        return
+    if spectrum is None or free is None:
+        if evidence.escape is None:
+            reason = "Without its noise the model diverges, or is pinned at its limits."
+            yield Finding("Motion", Status.FAIL, "leaves the data's range", note=reason)
+        return
+    data, late = evidence.series, free[len(free) // 2 :]
+    length = min(len(data), len(late))
     largest, error = float(spectrum.exponents[0]), float(np.nan_to_num(spectrum.errors[0]))
-    if (late.std(axis=0) <= 0.01 * spread).all():
+    if (late.std(axis=0) <= 0.01 * data.std(axis=0)).all():
         motion = "at rest"
     elif largest > error + 5 / float(spectrum.times[-1]):
         motion = "chaotic"
     else:
-        motion = "on a limit cycle" if _repeats(late, length) > 0.98 else "regular"
-    regular = _repeats(data, length) > 0.9
-    # Weak chaos nearly repeats, so it is at odds with repeating data only if it does not.
-    agreed = (
-        (_repeats(late, length) > 0.8 and motion != "at rest") if regular else motion == "chaotic"
-    )
+        motion = "on a limit cycle" if recurrence(late, length) > 0.98 else "regular"
+    regular, status = recurrence(data, length) > 0.9, Status.FAIL
+    if diagnosis is not None:  # noise hides how well the data repeat
+        regular = diagnosis.kind == "periodic"
+        status = Status.INFO if diagnosis.kind == "unclear" else status
+    if not regular:
+        agreed = motion == "chaotic"
+    elif motion == "at rest":
+        # Fitted through noise, a cycle may fade very slowly, and the noise then keeps it going.
+        fading = -largest * evidence.dt * mean_period([data])
+        agreed = evidence.runs.is_noisy and fading < _FADING
+        motion = "on a slowly fading cycle" if agreed else motion
+    else:  # weak chaos nearly repeats, so it is at odds with repeating data only if it does not
+        agreed = recurrence(late, length) > 0.8
     seen = "repeats" if regular else "does not repeat"
     reason = f"The model is {'stuck ' * (motion != 'chaotic')}{motion}, while the series {seen}."
-    status, note = _status(agreed), "" if agreed else reason
-    if evidence.known:
-        status, note = Status.INFO, "The known inputs drive the run, so it need not move by itself."
+    status, note = (Status.PASS, "") if agreed else (status, reason)
     yield Finding("Motion", status, motion, f"the series {seen}", note)
 
+
+def _statistics(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.escape is not None:
+        return
+    runs = evidence.runs
+    data = _predicted(evidence, np.concatenate(runs.data))
+    run = _predicted(evidence, runs.judged[0 if runs.detrended else len(runs.judged) // 10 :])
+    spread, length = data.std(axis=0), min(len(data), len(run) // 2)
     lags = int(np.clip(2 * mean_period([data]), 5, length // 4))
     levels, unit = np.linspace(0.01, 0.99, 99), np.where(spread > 0, spread, 1)
 
     def distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
         quantiles = (np.quantile(one, levels, axis=0) - np.quantile(other, levels, axis=0)) / unit
-        correlations = _autocorrelation(one, lags) - _autocorrelation(other, lags)
+        correlations = autocorrelation(one, lags) - autocorrelation(other, lags)
         return np.array([np.abs(quantiles).mean(axis=0).max(), np.sqrt(np.mean(correlations**2))])
 
     # The data's own halves show how far two samples of one process lie apart.
@@ -172,23 +207,24 @@ def _long_run(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _exponents(evidence: Evidence) -> Iterator[Finding]:
-    spectrum, reference = evidence.spectrum, evidence.reference
+    spectrum, reference, trust = evidence.spectrum, evidence.reference, evidence.trust
     if spectrum is None:
+        if evidence.runs.detrended:
+            yield _not_applicable("Exponents", _without_attractor(evidence))
         return
     count = int(evidence.trusted.sum())
-    for k in range(min(count + 1, len(spectrum.exponents))):
-        value, error = spectrum.exponents[k], spectrum.errors[k]
-        status, against = Status.INFO, f"{evidence.trust.exponents[k]:.4g} along the data"
-        note = "Trusted: independent fits agree on it."
+    for k, (value, interval) in enumerate(zip(spectrum.exponents, trust.intervals, strict=True)):
+        status, against = Status.INFO, f"{trust.exponents[k]:.4g} along the data"
+        note = "Trusted: its interval is narrow." if k < count else ""
+        if not np.isfinite(interval).all():
+            note = "Not trusted: it may be the network's own."
         if reference is not None and k < len(true := reference.spectrum.exponents):
-            noise = np.nan_to_num(np.hypot(error, reference.spectrum.errors[k]))
+            noise = np.nan_to_num(np.hypot(spectrum.errors[k], reference.spectrum.errors[k]))
             room = 1.5 * noise + 0.05 * max(abs(true[k]), abs(true[0]))
             against = f"{true[k]:.4g} for the system"
             # The largest exponent must be right whether or not the data can vouch for it.
             status = _status(abs(value - true[k]) < room) if k < max(count, 1) else status
-        if k == count:
-            note = "Not trusted: this one and those below may be the network's own."
-        yield Finding(f"Exponent {k + 1}", status, f"{value:.4g} ± {error:.2g}", against, note)
+        yield Finding(f"Exponent {k + 1}", status, in_words(value, interval), against, note)
     if count and np.isfinite(dimension := float(kaplan_yorke(spectrum.exponents[:count]))):
         against = (
             "" if reference is None else f"{reference.spectrum.kaplan_yorke:.4g} for the system"
@@ -197,6 +233,9 @@ def _exponents(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _dimension(evidence: Evidence) -> Iterator[Finding]:
+    if why := _without_attractor(evidence):
+        yield _not_applicable("Correlation dimension", why)
+        return
     data, own = evidence.dimensions["data"], evidence.dimensions.get("model")
     if own is None:
         return
@@ -213,6 +252,9 @@ def _dimension(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _equilibria(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.runs.detrended:
+        yield _not_applicable("Equilibria", _without_attractor(evidence))
+        return
     reference, matches = evidence.reference, []
     if reference is not None:
         matches = [match for match in evidence.matches if not match.true.far]
@@ -243,6 +285,9 @@ def _place(point: np.ndarray, size: Any) -> str:
 
 
 def _homology(evidence: Evidence) -> Iterator[Finding]:
+    if why := _without_attractor(evidence):
+        yield _not_applicable("Homology", why)
+        return
     diagrams = evidence.shapes.diagrams
     if (own := diagrams.get("autonomous")) is None:
         return

@@ -5,10 +5,10 @@ import html
 import io
 from typing import Any
 
-import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from .._backend import devices
+from ..analysis.results import in_words, plain
 from ..checks import as_count
 from ..data.series import Series
 from ..maps import Map
@@ -20,6 +20,7 @@ from .findings import Finding, Status, judge
 
 _HEADER = ("Check", "Result", "Model", "Against", "Note")
 _COLORS = {Status.PASS: "#1a7f37", Status.FAIL: "#cf222e", Status.INFO: "#777"}
+_COLORS[Status.NOT_APPLICABLE] = _COLORS[Status.INFO]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -41,6 +42,22 @@ class Verification:
     def summary(self) -> str:
         names = dict.fromkeys(finding.name.lower() for finding in self.failures)
         return f"Failed: {', '.join(names)}." if names else "No check failed."
+
+    @property
+    def verdict(self) -> str:
+        """A few sentences: whether the model passes, and its largest exponent."""
+        passes = sum(finding.status == Status.PASS for finding in self.findings)
+        failures = {finding.name.lower(): finding.note for finding in self.failures}
+        sentences = [f"The model passes all {passes} checks that apply."]
+        if failures:
+            sentences = [f"The model fails these checks: {', '.join(failures)}."]
+            sentences.append(next(iter(failures.values())))
+        if (spectrum := self.evidence.spectrum) is not None:
+            largest = in_words(spectrum.exponents[0], self.evidence.trust.intervals[0])
+            sentences.append(
+                f"Its largest Lyapunov exponent per {self.evidence.unit} is {largest}."
+            )
+        return " ".join(filter(None, sentences))
 
     def __repr__(self) -> str:
         from rich import box
@@ -78,9 +95,10 @@ class Verification:
         diagrams, spectra = dict(evidence.shapes.diagrams), {"model": evidence.spectrum}
         if reference is not None:
             diagrams["system"], spectra["system"] = reference.homology, reference.spectrum
-        return _plain(
+        return plain(
             {
                 "passed": self.passed,
+                "verdict": self.verdict,
                 "findings": self.findings,
                 "forecasts": evidence.quality,
                 "synchronization": evidence.synchronization,
@@ -91,6 +109,7 @@ class Verification:
                     if spectrum is not None
                 },
                 "correlation_dimension": evidence.dimensions,
+                "diagnosis": evidence.diagnosis and evidence.diagnosis.as_dict(),
                 "trusted": evidence.trusted,
                 "trust": evidence.trust,
                 "equilibria": [
@@ -110,19 +129,6 @@ class Verification:
         )
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, complex):
-        value = [value.real, value.imag]
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value
-
-
 def verify(
     model: Forecaster,
     series: Series,
@@ -135,10 +141,13 @@ def verify(
 ) -> Verification:
     """Gather the evidence that a model has learned the dynamics behind a series, and judge it.
 
+    A model of noisy or random data is judged by a run with its own noise put back, and by what
+    `diagnose` finds in the data. A model of data with a trend is judged with the trend taken out.
+
     Args:
         model: A forecaster. If it has known inputs, those of the series drive its free run.
-        series: The training data or, better, other data of the same system. The last 20,000
-            samples are used.
+        series: The training data or, better, other data of the same system: one series, or a list
+            of them. The last 20,000 samples are used.
         system: The true system, if known, to compare with. The model saw it through `observe`:
             by default its first coordinates. `x0` is needed if it has no start of its own.
         k: Exponents to compute: by default four, or one more than the system has.
@@ -151,8 +160,7 @@ def verify(
         DataError: If the series is too short, or it or the system does not suit the model.
     """
     require_forecaster(model)
-    model = model.without_blend()
-    k = None if k is None else as_count(k, "k")
-    with devices.for_stepping(model, model.dimension):
+    loop, k = model.without_blend(), None if k is None else as_count(k, "k")
+    with devices.for_stepping(loop, loop.dimension):
         evidence = gather(model, series, system, observe, x0, k, as_count(steps, "steps", 1000))
     return Verification(tuple(judge(evidence)), evidence)

@@ -1,0 +1,84 @@
+"""What can be predicted of the data: beyond a linear model, and how far ahead."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from .._backend.tracing import staged
+from ..data.gaps import bridged
+from ..evaluation.holdout import PARTS
+from ..models.loops import closed_loop
+from ..models.synchronizing import state_after
+from ..reservoirs import ESN
+from . import networks
+from .networks import Items
+from .surrogates import surrogates
+
+_SURROGATES = 39  # so that the least p-value is 0.025
+_SIGNIFICANT = 0.05
+_WORTHWHILE = 0.95  # of the linear model's error
+_STARTS, _AVERAGED = 40, 4
+_MOST_LEADS = 512
+_LOST, _SURELY_LOST = 0.5, 0.8  # the NMSE of the signal, and that with the noise
+
+
+@dataclasses.dataclass(frozen=True)
+class Nonlinearity:
+    """A network's held-out error one step ahead, as a share of a linear model's.
+
+    Attributes:
+        ratio: That of the data.
+        surrogates: That of each random series with their spectrum and distribution.
+        linear_nmse: The linear model's own error on the data.
+    """
+
+    ratio: float
+    surrogates: Float[np.ndarray, " count"] = dataclasses.field(repr=False)
+    linear_nmse: float
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so low a ratio if the data were such a series."""
+        return float((1 + np.sum(self.surrogates <= self.ratio)) / (1 + len(self.surrogates)))
+
+    @property
+    def significant(self) -> bool:
+        """Whether the network gains 5% or more, and more than it does by chance."""
+        return self.p_value <= _SIGNIFICANT and self.ratio < _WORTHWHILE
+
+    @classmethod
+    def of(cls, network: ESN, series: Items, random: np.random.Generator) -> "Nonlinearity":
+        """The network must be another draw than that by which its settings were chosen."""
+        drawn = [surrogates(item, _SURROGATES, random) for item in series]
+        versions = [series, *map(list, zip(*drawn, strict=True))]
+        own, linear = (
+            networks.held_out_errors([(reservoir, version) for version in versions]).min(axis=1)
+            for reservoir in (network, networks.linear(series))
+        )
+        ratios = own / linear
+        return cls(float(ratios[0]), ratios[1:], float(linear[0]))
+
+
+def errors_by_lead(network: ESN, series: Items, key: PRNGKeyArray) -> Float[np.ndarray, " leads"]:
+    """The NMSE of the mean of a few networks' forecasts in the longest series' last fifth, which
+    they have not seen."""
+    longest = max(series, key=len)
+    first = len(longest) - len(longest) // PARTS
+    earlier = [item[:first] if item is longest else item for item in series]
+    leads, seen = min((len(longest) - first) // 2, _MOST_LEADS), min(2 * networks.WASHOUT, first)
+    starts = np.linspace(first, len(longest) - leads, _STARTS).astype(int)
+    pasts = np.stack([bridged(longest[:start][-seen:]) for start in starts])
+    steps = 1 << (leads - 1).bit_length()  # one of a few lengths, to share a compiled program
+    forecasts = [
+        np.asarray(closed_loop(model, state_after(model, staged(pasts)), steps)[0])[:, :leads]
+        for model in networks.fitted(network, earlier, _AVERAGED, key)
+    ]
+    truth = np.ma.masked_invalid(longest[starts[:, None] + np.arange(leads)])
+    return np.ma.mean((np.mean(forecasts, axis=0) - truth) ** 2, axis=(0, 2)).filled(np.nan)
+
+
+def leads_kept(errors: Float[np.ndarray, " leads"], noise: float) -> int:
+    """How many come before half of the signal is lost, with this share of the variance noise."""
+    lost = errors > min(noise + _LOST * (1 - noise), _SURELY_LOST)
+    return int(lost.argmax()) if lost.any() else len(errors)
