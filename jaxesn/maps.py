@@ -62,7 +62,7 @@ def orbit(
     with devices.for_stepping((system, x0), len(x0)):
         points, last = _orbit(system, x0, steps, discard)
     if has_nonfinite(last):
-        first = int(np.isfinite(points).all(axis=1).argmin())
+        first = int(np.isfinite(np.asarray(points)).all(axis=1).argmin())
         raise NumericalError(
             f"The orbit is not finite from step {first} on: it escapes, or dt is too long for it."
         )

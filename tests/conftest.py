@@ -16,9 +16,9 @@ install_import_hook("jaxesn", "shape_checks.checked")
 import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
-if jax.__version__.startswith("0.10."):  # most of the suite's time goes into compiling
-    quick = "--xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true"
-    os.environ.setdefault("XLA_FLAGS", f"{quick} --xla_backend_optimization_level=1")
+# Most of the suite's time goes into compiling.
+QUICK = "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 if "PYTEST_XDIST_WORKER" in os.environ:  # beside other workers, spare BLAS threads only spin
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     threadpoolctl.threadpool_limits(1, user_api="blas")

@@ -2,13 +2,11 @@
 
 import contextlib
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-Tree = TypeVar("Tree")
 
 
 def is_concrete(*trees: Any) -> bool:
@@ -34,7 +32,7 @@ def staged(value: np.ndarray | np.generic) -> jax.Array:
     return cast(jax.Array, value)
 
 
-def to_device(tree: Tree) -> Tree:
+def to_device[Tree](tree: Tree) -> Tree:
     """The tree with its NumPy leaves as JAX arrays. Unlike `jnp.asarray`, this compiles nothing."""
 
     def move(leaf: Any) -> Any:
@@ -46,7 +44,7 @@ def to_device(tree: Tree) -> Tree:
         return jax.tree.map(move, tree)
 
 
-def in_precision(tree: Tree, dtype: np.dtype) -> Tree:
+def in_precision[Tree](tree: Tree, dtype: np.dtype) -> Tree:
     """The tree on the host, with its real numbers in this precision."""
 
     def cast(leaf: Any) -> np.ndarray:
@@ -61,7 +59,7 @@ def is_key(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def frozen(tree: Tree) -> Tree:
+def frozen[Tree](tree: Tree) -> Tree:
     """The tree with no derivative through its arrays. Other leaves stay as they are."""
 
     def freeze(leaf: Any) -> Any:
@@ -70,6 +68,6 @@ def frozen(tree: Tree) -> Tree:
     return jax.tree.map(freeze, tree)
 
 
-def pick(stack: Tree, *index: Any) -> Tree:
+def pick[Tree](stack: Tree, *index: Any) -> Tree:
     """One member of a tree whose leaves are all stacked along their leading axes."""
     return jax.tree.map(lambda leaf: leaf[index], stack)

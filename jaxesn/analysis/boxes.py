@@ -151,7 +151,7 @@ def _cube(cloud: np.ndarray, bounds: Iterable | None) -> tuple[np.ndarray, np.nd
         return low, np.full(len(low), (cloud.max(axis=0) - low).max() or max(abs(low).max(), 1))
     try:
         low, high = (np.broadcast_to(np.asarray(x, float), cloud.shape[1:]) for x in bounds)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"bounds must be a pair (low, high), not {bounds}.") from None
     if not np.all((low < high) & np.isfinite(high - low)):
         raise DataError(f"bounds must be finite, with low below high, not {bounds}.")

@@ -61,7 +61,7 @@ def correlation_dimension(
     result = Scaling.of(1 / ladder, pairs / close, close >= least)
     # n points cannot show a dimension above 2 log₁₀ n (Eckmann and Ruelle, 1992).
     starved = result.dimension > 2 * np.log10(n) or close[result.fitted].min(initial=100) < 100
-    return Scaling.of(result.scales, result.counts, result.fitted, starved)
+    return Scaling.of(result.scales, result.counts, result.fitted, bool(starved))
 
 
 def _window(cloud: np.ndarray) -> int:

@@ -115,7 +115,7 @@ def _siblings(model: Forecaster, items: list[np.ndarray], k: int) -> np.ndarray:
         try:
             reservoir = model.reservoir.sibling(key, growth * model.reservoir.size, pace, gain=pace)
             other, _ = refit(model, data, reservoir, key=key, solver="qr", **changes)
-        except (NotImplementedError, NumericalError):  # without a second opinion, nothing is known
+        except NotImplementedError, NumericalError:  # without a second opinion, nothing is known
             return np.full(k, np.nan)
         return np.asarray(exponents_along(other, data, k).exponents)
 
@@ -130,7 +130,7 @@ def _siblings(model: Forecaster, items: list[np.ndarray], k: int) -> np.ndarray:
 
 
 def _run_errors(spectrum: Spectrum) -> np.ndarray:
-    return np.where(np.isnan(spectrum.errors), _TRANSIENT / spectrum.times[-1], spectrum.errors)
+    return np.nan_to_num(np.asarray(spectrum.errors), nan=_TRANSIENT / float(spectrum.times[-1]))
 
 
 def _doubt(spectrum: Spectrum) -> np.ndarray:

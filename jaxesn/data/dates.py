@@ -63,7 +63,7 @@ def readings(column: "pd.Series", form: str | None = None) -> list["pd.Series"]:
         try:
             pd.to_datetime(text.iloc[:_TRIED_FIRST], format=own, utc=True)
             dates = _local(pd.to_datetime(text, format=own, utc=True), text, own)
-        except (ValueError, re.error):
+        except ValueError, re.error:
             continue
         if late is not None and own != _CLOCK:
             dates += pd.to_timedelta(late.astype(int), unit="D")

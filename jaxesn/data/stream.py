@@ -134,7 +134,7 @@ class Stream:
             inputs = np.asarray(block.inputs[own])
             targets = None if block.targets is None else np.asarray(block.targets[own])
             samples += len(inputs)
-            gaps += np.isnan(inputs).sum() + (0 if targets is None else np.isnan(targets).sum())
+            gaps += sum(int(np.isnan(x).sum()) for x in (inputs, targets) if x is not None)
             aligned = aligned and missing_together(targets)
             self.tail, previous = np.concatenate([previous, inputs]), inputs
             span = staged(extent([np.asarray(span), inputs]))

@@ -212,9 +212,8 @@ def descend(
 
 
 def _is_finite(slopes: likelihood.Derivatives) -> bool:
-    return all(
-        np.isfinite(part).all() for part in (slopes.curvature, slopes.gradient, slopes.states)
-    )
+    parts = slopes.curvature, slopes.gradient, slopes.states
+    return all(np.isfinite(np.asarray(part)).all() for part in parts)
 
 
 def _moved(fit: Fit, slopes: Any, damping: float, pace: float) -> Fit:

@@ -170,7 +170,7 @@ def kalman(
 
     if several and not isinstance(series, list | tuple):
         return estimate(array_module(items).stack(items), starts)
-    found = list(map(estimate, items, starts))
+    found = list(map(estimate, items, starts, strict=True))
     return found if several else found[0]
 
 

@@ -151,7 +151,7 @@ def _autoregression(holdout: Holdout) -> np.ndarray:
 
     given = np.full(holdout.truth.shape, np.nan) if holdout.given is None else holdout.given
     parts = (np.split(x, len(masks)) for x in (recent, (np.asarray(given) - center) / scale))
-    values = np.concatenate(list(map(fold, masks, *parts)))
+    values = np.concatenate(list(map(fold, masks, *parts, strict=True)))
     return (values * scale + center).astype(data.dtype)
 
 

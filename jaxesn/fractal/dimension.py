@@ -82,7 +82,7 @@ def lyapunov_dimension(
     if k is not None or not is_concrete(reservoir, source, key):
         return _lyapunov(reservoir, source, key, steps, min(as_count(k or size, "k"), size))
     k = min(16, size)
-    while np.isnan(found := _lyapunov(reservoir, source, key, steps, k)) and k < size:
+    while jnp.isnan(found := _lyapunov(reservoir, source, key, steps, k)) and k < size:
         k = min(4 * k, size)
     return found
 

@@ -69,7 +69,7 @@ def tally(
         how: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
         return at.set(1, **how) if dtype == "uint8" else at.add(1, **how)
 
-    blank = host.empty((side**2 + 1,), np.dtype(dtype), filled=0 * run.washout)
+    blank = host.empty((side**2 + 1,), np.dtype(dtype), filled=0 * jnp.asarray(run.washout))
     return fold(reservoir, source, run, lanes, add, blank)
 
 

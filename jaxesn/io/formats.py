@@ -53,7 +53,7 @@ def read_frame(
             frame = from_pandas(pd.read_parquet(file))
         else:
             frame = text.parse(_decoded(content, dialect.encoding), dialect)
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise DataError(f"This {kind} cannot be read: {error}") from error

@@ -1,7 +1,7 @@
 """A model as JSON and plain arrays, and the classes that such a description may name."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -24,8 +24,6 @@ from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
 from ..weights import Dense, Diagonals, SparseRows
 
-Kind = TypeVar("Kind", bound=type[eqx.Module])
-
 # Their names and fields are part of the format.
 _BUILT_IN: dict[str, type[eqx.Module]] = {
     kind.__name__: kind
@@ -41,7 +39,7 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
 _classes = dict(_BUILT_IN)
 
 
-def register(kind: Kind, name: str | None = None) -> Kind:
+def register[Kind: type[eqx.Module]](kind: Kind, name: str | None = None) -> Kind:
     """Let `save` and `load` handle a class of your own, such as a reservoir.
 
     A file holds only the class's name and the values of its fields, so it still runs no code: the

@@ -7,8 +7,6 @@ import itertools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from ..data.dates import DATE
 from ..errors import DataError
 from .headers import find_header
@@ -80,9 +78,6 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
     points_only = reading.separator == "," and '"' not in text
     doubtful = doubtful and not points_only and re.search(r"\d[.,]\d", text) is not None
     written = [k for k, kind in enumerate(reading.kinds) if doubtful or kind in ("date", "text")]
-    # Before pandas 3.1 the last digit is right only on request. Since then, asking is deprecated.
-    older = np.lib.NumpyVersion(pd.__version__) < "3.1.0"
-    exact = {"float_precision": "round_trip"} if older else {}
     try:
         frame = pd.read_csv(
             io.BytesIO(text.encode().split(b"\n", reading.start)[-1]),
@@ -98,7 +93,6 @@ def parse(text: str, dialect: Dialect, separator: str | None = None) -> "pd.Data
                 k: [""] if kind == "text" else _SPELLED for k, kind in enumerate(reading.kinds)
             },
             low_memory=False,
-            **exact,
         )
     except pd.errors.ParserError as error:
         fault = str(error).split(": ")[-1].strip()

@@ -122,7 +122,7 @@ def predict(
     outputs, states = map(list, zip(*runs, strict=True))
     stack = array_module(runs).stack
     if isinstance(inputs, list | tuple):
-        return list(map(_by_row, outputs, inputs)), to_device(stack(states))
+        return list(map(_by_row, outputs, inputs, strict=True)), to_device(stack(states))
     return to_device((stack(outputs), stack(states)))
 
 

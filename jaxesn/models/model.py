@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -259,12 +259,10 @@ class Model(Portable):
         return dataclasses.replace(self, names=names, sampling=sampling)
 
 
-Kind = TypeVar("Kind", bound=Model)
-
 # These run in every eager call, where a method of an Equinox module would cost 50 µs more.
 
 
-def unnamed(model: Kind) -> Kind:
+def unnamed[Kind: Model](model: Kind) -> Kind:
     """The model as it goes into compiled code. Names are static, so each new set of them would
     compile again."""
     if not (model.names or model.sampling or getattr(model, "target_names", None)):

@@ -52,7 +52,7 @@ def without_bad_samples(model: "Model", series: list[Any], name: str) -> list[An
             & (extent[1] > extent[0])
             & ~_drifting(model)
         )
-    cleaned, found = screen(values, model.names, map(np.logical_and, outside, bad))
+    cleaned, found = screen(values, model.names, map(np.logical_and, outside, bad, strict=True))
     if found:
         warnings.warn(f"In {name}, {found}.", BadSampleWarning, stacklevel=4)
     return cleaned

@@ -88,7 +88,7 @@ class RLS(Rule):
         fading = None if concrete and forgetting == 1 else forgetting
         return cls(
             weights=staged(np.zeros((outputs, features + 1), dtype)),
-            root=root / ridge**0.5,
+            root=staged(root) / ridge**0.5,
             ridge=ridge,
             forgetting=fading,
             block=block,

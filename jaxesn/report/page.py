@@ -71,8 +71,9 @@ def write_report(
     evidence = verification.evidence
     names = names or evidence.names or [f"channel {k + 1}" for k in range(evidence.series.shape[1])]
     diagnosis, result = evidence.diagnosed(), _backtest(evidence)
-    sentences = [diagnosis and diagnosis.headline, verification.verdict, result and _skill(result)]
-    verdict = " ".join(filter(None, sentences))
+    opening = [] if diagnosis is None else [diagnosis.headline]
+    closing = [] if result is None else [_skill(result)]
+    verdict = " ".join([*opening, verification.verdict, *closing])
     page = _PAGE.format(
         title=html.escape(title),
         color="#1a7f37" if verification.passed else "#cf222e",
@@ -100,7 +101,7 @@ def _backtest(evidence: Evidence) -> Backtest | None:
     try:
         with warnings.catch_warnings(action="ignore", category=GuardWarning):  # the checks tell
             return backtest(evidence.model, max(evidence.data, key=len))
-    except (DataError, NumericalError):
+    except DataError, NumericalError:
         return None
 
 

@@ -70,7 +70,7 @@ def ensemble(
     center, spread = map(np.asarray, _summarize(np.stack(list(runs)), low, high))
     # A known input is never in doubt, so it counts as forecast without error.
     truth = np.where(model.is_known, center, np.asarray(holdout.truth))
-    truth[np.isnan(holdout.truth).all(axis=-1)] = np.nan
+    truth[np.isnan(np.asarray(holdout.truth)).all(axis=-1)] = np.nan
     errors = np.where(np.isnan(truth), np.nan, np.nan_to_num(np.abs(center - truth), nan=np.inf))
     # On an attractor the members' spread takes over; a drifting series' error goes on growing.
     calibration = Calibration.of(errors, spread, *((0, 0) if holdout.stationary else DRIFTING))

@@ -73,7 +73,7 @@ class Batched:
         """Such a fit raises where a compiled one gives NaN, and must not end the search."""
         try:
             return next(self.objective.each(_evaluate, [recipe], 1))
-        except (DataError, NumericalError):
+        except DataError, NumericalError:
             return Outcome(staged(np.full(1, np.inf)))
 
 

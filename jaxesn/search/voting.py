@@ -85,7 +85,7 @@ def _forgetful(search: Search, leader: Trial, floor: float) -> Proposal:
     It is driven hard: with few delays to draw on, the readout needs rich features of each. Settings
     that an ESN does not have stay those of the leader.
     """
-    radius, bias, noise, ridge, scale = search.strategy.random.random(5)
+    radius, bias, noise, ridge, scale = search.strategy.random.random(5).tolist()
     noise = min(max(floor, 1e-30) * 10 ** (2 * noise), 1e-2)
     drawn = {
         "spectral_radius": 10 ** (radius - 1.7),

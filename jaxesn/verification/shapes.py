@@ -142,7 +142,8 @@ def holes(orbits: list[np.ndarray]) -> Homology:
     One rare pass near a focus fills most of the hole round it. The heading still turns through a
     whole circle there, so the hole stays open.
     """
-    cloud = np.concatenate(list(map(_with_heading, orbits, [_lag(orbits)] * len(orbits))))
+    lag = _lag(orbits)
+    cloud = np.concatenate([_with_heading(points, lag) for points in orbits])
     return analysis.homology(cloud, count=min(_LANDMARKS, len(cloud) // 3))
 
 

@@ -4,7 +4,7 @@ import abc
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -19,8 +19,6 @@ from ..checks import as_float, require_finite, require_shape
 from ..errors import DataError
 
 _UNROLLED = 32  # adding more rows than this one by one costs more to compile than it saves
-
-Tree = TypeVar("Tree")
 
 
 class Weights(eqx.Module):
@@ -122,7 +120,7 @@ class Diagonals(Weights):
 
 def _sum_of_products(left: Array, right: Sequence[Array]) -> Array:
     # Term by term, since a reduction over a stacked axis would not fuse with the activation.
-    return functools.reduce(operator.add, map(operator.mul, left, right))
+    return functools.reduce(operator.add, map(operator.mul, left, right, strict=True))
 
 
 def _scipy_rows(values: Any, columns: Any) -> Any:
@@ -162,7 +160,7 @@ def from_matrix(matrix: Any, dtype: DTypeLike | None = None) -> Weights:
     return SparseRows(staged(values), staged(columns))
 
 
-def pad_to_common_width(trees: Sequence[Tree]) -> list[Tree]:
+def pad_to_common_width[Tree](trees: Sequence[Tree]) -> list[Tree]:
     """Pad the `SparseRows` in reservoirs or models to one width, so that they stack for `vmap`."""
 
     def is_sparse(node: Any) -> bool:

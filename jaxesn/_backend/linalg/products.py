@@ -17,7 +17,7 @@ def combine(rows: Float[Array, "k n"], coefficients: Float[Array, " k"]) -> Floa
     """`coefficients @ rows`. A few rows are added one by one, which fuses with what follows."""
     if len(rows) > FEW:
         return matmul(coefficients, rows)
-    return functools.reduce(operator.add, map(operator.mul, rows, coefficients))
+    return functools.reduce(operator.add, map(operator.mul, rows, coefficients, strict=True))
 
 
 def _add_gram(

@@ -160,7 +160,7 @@ class _Regression:
         """The regression on these of its origins alone."""
         others = ~np.isin(self.origins, origins)
         left_out = _moments(self.design[others], self.targets[others])
-        moments = tuple(map(np.subtract, self.moments, left_out))
+        moments = tuple(map(np.subtract, self.moments, left_out, strict=True))
         return _Regression(self.origins, self.design, self.targets, moments)
 
     def solved(self, ridges: np.ndarray, leads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
