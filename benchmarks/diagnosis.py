@@ -1,6 +1,7 @@
 """`diagnose` on series whose kind is known, and on measured records."""
 
 import collections
+import functools
 import importlib.util
 import warnings
 from pathlib import Path
@@ -123,14 +124,17 @@ def report_others(report, folder):
 def report_records(report, data):
     report.table(
         "Record", "Kind", "Exponent for each sample", "Noise", "Dimension", "Horizon, samples",
-        "First call, s",
+        "`diagnose`, s", "`autofit`, s",
     )  # fmt: skip
     for name, record in RECORDS.items():
-        jax.clear_caches()
-        seconds, found = once(lambda x=record: jx.diagnose(x.read(data), progress=False))
+        values, seconds = record.read(data), []
+        for function in (jx.autofit, jx.diagnose):
+            jax.clear_caches()
+            taken, found = once(functools.partial(function, values, progress=False))
+            seconds.insert(0, taken)
         _, dimension, exponent, horizon = found.figures.values()
-        horizon = horizon.removesuffix(" samples")
-        report.row(name, found.kind, exponent, f"{found.noise:.1%}", dimension, horizon, seconds)
+        horizon = horizon.rsplit(" ", 1)[0]
+        report.row(name, found.kind, exponent, f"{found.noise:.1%}", dimension, horizon, *seconds)
 
 
 def main():

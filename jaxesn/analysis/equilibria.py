@@ -19,6 +19,7 @@ from ..maps import Map
 from ..models import Forecaster
 from ..models.model import unnamed
 from ..reservoirs import drive
+from .delays import distances_at_rest
 from .driven import Listener, observations
 from .homology import farthest_points
 from .newton import Newton, newton
@@ -39,6 +40,8 @@ class Equilibrium:
         rates: log(multiplier) / dt, to compare with a flow's eigenvalues.
         residual: ‖step(state) − state‖.
         distance: To the nearest state that the data visit, in units of those states' RMS radius.
+            For a network it is at least that in the data's delay coordinates, since a network of
+            short memory has nearly the same state whether the data rest at a value or pass it.
     """
 
     observed: Float[np.ndarray, "... channels"]
@@ -98,6 +101,8 @@ def equilibria(
     runs, places, cloud, washout = jax.tree.map(xp.asarray, (runs, places, cloud, washout))
     with np.errstate(all="ignore"):  # the runs that failed hold anything
         radius, distances = _distances(runs.point, cloud, washout)
+        if isinstance(system, Forecaster):
+            distances = xp.maximum(distances, distances_at_rest(places, xp.asarray(data)))
         tolerance = np.finfo(data.dtype).eps ** 0.5 * radius
         found = _distinct(places / spread[None], runs.residual, runs.residual < tolerance / 30)
         order = xp.argsort(xp.where(found, distances, np.inf))

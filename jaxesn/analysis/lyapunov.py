@@ -59,13 +59,13 @@ def lyapunov(
         steps: The length of the orbit that counts.
         discard: Steps taken first, to let the orbit reach its attractor and the directions line
             up: by default a tenth as many, up to 2,000.
-        series: For a model, data like those it was fitted on, by which `trusted` is judged. By
+        series: For a model, data like those it was fitted on, by which `intervals` are found. By
             default its own run stands in. A model with known inputs needs it: the run is driven
             by those of the series, and is no longer than it.
 
     Returns:
-        The `Spectrum`, per unit time. A model's also has `trusted`, which marks the exponents that
-        are the system's. The `errors` of a state-space model come from its posterior.
+        The `Spectrum`, per unit time. A model's `intervals` include its own uncertainty, and its
+        `trusted` marks the narrow ones. A state-space model's `errors` come from its posterior.
 
     Raises:
         DataError: If the start or the series does not suit the system.

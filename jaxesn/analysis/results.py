@@ -32,6 +32,11 @@ def in_words(value: Any, interval: Any) -> str:
     return f"{shown}, between {low} and {high}"
 
 
+def counted(amount: float, unit: str) -> str:
+    """Such as "1 day" or "2.5 days"."""
+    return f"{amount:.4g} {unit}{'s' * bool(amount != 1)}"
+
+
 def plain(value: Any) -> Any:
     """A result in the types of JSON. What is not finite becomes None."""
     if dataclasses.is_dataclass(value):

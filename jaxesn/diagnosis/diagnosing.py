@@ -23,7 +23,7 @@ from .divergence import learn
 from .preparation import FLOOR, SHORTEST, Prepared, prepare
 from .result import Diagnosis
 
-_STAGES = 4
+_STAGES = 3
 _UNDERESTIMATE = 1.2  # by which cleaning falls short of the noise, since it takes out only a part
 
 
@@ -85,21 +85,17 @@ def _in_float64() -> Iterator[None]:
 
 
 def _diagnosed(dataset: Dataset, key: PRNGKeyArray, advance: Callable[[str], None]) -> Diagnosis:
-    choosing, testing, learning, forecasting, seed = jax.random.split(key, 5)
+    choosing, testing, learning, seed = jax.random.split(key, 4)
     random = np.random.default_rng(np.asarray(jax.random.key_data(seed)))
     data = prepare([np.asarray(x, float) for x in dataset.series], choosing, random)
     series, step = data.series, data.stride * float(dataset.dt)
     unit = time_unit(dataset.sampling, dataset.dt)
 
-    candidates = networks.candidates(series, choosing)
-    errors = networks.held_out_errors([(network, series) for network in candidates])
-    network = candidates[errors.min(axis=1).argmin()]
+    choice = networks.choose(series, choosing)
     advance("surrogates")
-    nonlinearity = skill.Nonlinearity.of(network.redraw(testing), series, random)
+    nonlinearity = skill.Nonlinearity.of(choice.predictor.redraw(testing), series, random)
     advance("exponents")
-    learned = learn(network, series, learning)
-    advance("forecasts")
-    by_lead = skill.errors_by_lead(network, series, forecasting)
+    learned = learn(choice.forecasters, series, learning)
     advance("done")
 
     cycles = Cycles.of(bridged(max(series, key=len)), 1 - nonlinearity.linear_nmse, step)
@@ -110,10 +106,10 @@ def _diagnosed(dataset: Dataset, key: PRNGKeyArray, advance: Callable[[str], Non
         reasons=(*reasons, *judging.caveats(data)),
         noise=noise**0.5,
         dimension=np.nan if kind == "stochastic" else _dimension(learned.attractor),
-        horizon=step * skill.leads_kept(by_lead, noise / data.stride),
+        horizon=step * skill.leads_kept(choice.errors, noise / data.stride),
         drifts=bool(data.detrended.any() or data.unsettled.any()),
-        leads=step * np.arange(1, len(by_lead) + 1),
-        errors=by_lead,
+        leads=step * np.arange(1, len(choice.errors) + 1),
+        errors=choice.errors,
         unit=unit,
         nonlinearity=nonlinearity,
         divergence=learned.divergence.in_units_of(step),

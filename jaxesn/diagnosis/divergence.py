@@ -88,13 +88,14 @@ class Learned(NamedTuple):
     attractor: Float[np.ndarray, "time channels"]
 
 
-def learn(network: ESN, series: Items, key: PRNGKeyArray) -> Learned:
-    """Clean the series twice, and measure the exponent with fresh draws of this network."""
+def learn(chosen: list[ESN], series: Items, key: PRNGKeyArray) -> Learned:
+    """Clean the series twice, and measure the exponent with fresh draws of these networks."""
     first, second, last = jax.random.split(key, 3)
-    models = networks.fitted(network, series, _CLEANERS, first)
+    models = networks.fitted(networks.redrawn(chosen, _CLEANERS, first), series)
     uncleaned = np.median([growth_along(model, series, 1).mean() for model in models])
     series, noise = cleaned(models, series)
-    series, _ = cleaned(networks.fitted(network, series, _CLEANERS, second), series)
+    models = networks.fitted(networks.redrawn(chosen, _CLEANERS, second), series)
+    series, _ = cleaned(models, series)
     longest = max(series, key=len)
 
     def measured(model: Forecaster) -> tuple[np.ndarray, np.ndarray, float]:
@@ -104,8 +105,8 @@ def learn(network: ESN, series: Items, key: PRNGKeyArray) -> Learned:
         free = growth_along(model, [run], 1).mean() if stays else np.nan
         return growth_along(model, series, 1), run, free
 
-    models = networks.fitted(network, series, _MEMBERS, last)
-    growths, runs, rates = zip(*in_threads(measured, models, network.size), strict=True)
+    models = networks.fitted(networks.redrawn(chosen, _MEMBERS, last), series)
+    growths, runs, rates = zip(*in_threads(measured, models, chosen[0].size), strict=True)
     along, growth, free = np.mean(growths, axis=(1, 2)), np.mean(growths, axis=0), np.array(rates)
     typical = float(np.median(along))
     if typical > 0:

@@ -1,8 +1,9 @@
-"""Small networks, and their one-step errors on data that they have not seen."""
+"""Small networks, and their errors on data that they have not seen."""
 
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,20 +13,30 @@ from .._backend import devices
 from .._backend.batches import in_batches
 from .._backend.padding import closely_padded_length
 from .._backend.threads import in_threads
+from .._backend.tracing import staged
 from ..data import Block, Dataset
+from ..data.gaps import bridged
 from ..data.ranges import LIMIT_ROOM, Guard, limits_round
 from ..evaluation.holdout import PARTS
 from ..models import Forecaster, Recipe, RidgeRecipe
 from ..models.fitting import fit_recipe
+from ..models.loops import closed_loop
+from ..models.synchronizing import state_after
 from ..reservoirs import ESN, NVAR, Reservoir
 
 WASHOUT = 30
 _MOST_UNITS, _LEAST_UNITS, _ROWS_PER_UNIT = 160, 20, 4
 _MOST_TAPS, _MOST_TERMS, _ROWS_PER_TERM = 30, 120, 10
-_RIDGES = np.logspace(-5, 2, 6)
+_RIDGES = np.logspace(-8, 2, 8)
 # The leak and spectral radius of each kind of memory, and the strengths of the input.
-_MEMORIES = ((1, 0.1), (1, 0.4), (1, 0.8), (0.5, 0.4), (0.5, 0.9), (0.3, 0.9))
+_MEMORIES = (
+    *((1, 0.1), (1, 0.4), (1, 0.8), (0.7, 1.1)),
+    *((0.5, 0.4), (0.5, 0.9), (0.3, 0.9), (0.3, 1.3)),
+)
 _DRIVES = (0.3, 0.7, 1.5)
+_SHORTLISTED, _CHOSEN = 12, 4  # settings
+_JUDGED_LEADS = 36  # about three periods
+_STARTS, _MOST_LEADS = 128, 512
 
 Items = list[Float[np.ndarray, "time channels"]]
 
@@ -80,14 +91,64 @@ def _dataset(series: Items) -> Dataset:
     return Dataset.of(series, washout=min(WASHOUT, min(map(len, series)) // PARTS))
 
 
-def fitted(network: ESN, series: Items, count: int, key: PRNGKeyArray) -> list[Forecaster]:
-    """Fresh draws with a network's settings, and the ridge that does best on held-out data. They
-    are held to the range of the data."""
-    ridge = _RIDGES[held_out_errors([(network, series)])[0].argmin()]
+def fitted(networks: Sequence[ESN], series: Items) -> list[Forecaster]:
+    """Each with the ridge that does best on held-out data, and held to the data's range."""
+    ridges = _RIDGES[held_out_errors([(x, series) for x in networks]).argmin(axis=1)]
     dataset, guard = _dataset(series), Guard(limits_round(series, LIMIT_ROOM))
 
-    def fit(key: PRNGKeyArray) -> Forecaster:
-        recipe = RidgeRecipe.of(network.redraw(key), ridge=ridge, solver="qr")
+    def fit(pair: tuple[ESN, float]) -> Forecaster:
+        recipe = RidgeRecipe.of(pair[0], ridge=pair[1], solver="qr")
         return jax.device_get(fit_recipe(recipe.guarded(guard), dataset)[0])
 
-    return list(in_threads(fit, list(jax.random.split(key, count)), network.size))
+    return list(in_threads(fit, list(zip(networks, ridges, strict=True)), networks[0].size))
+
+
+def redrawn(networks: Sequence[ESN], count: int, key: PRNGKeyArray) -> list[ESN]:
+    """So many fresh draws, which take the networks' settings in turn."""
+    keys = jax.random.split(key, count)
+    return [x.redraw(own) for x, own in zip(itertools.cycle(networks), keys)]
+
+
+class Choice(NamedTuple):
+    """The settings that suit the data.
+
+    Attributes:
+        predictor: The network that is best one step ahead.
+        forecasters: Those that are best over a few periods, and so have learned the dynamics. The
+            next sample of smooth data can be predicted without that.
+        errors: The NMSE of their mean forecast, at each lead.
+    """
+
+    predictor: ESN
+    forecasters: list[ESN]
+    errors: Float[np.ndarray, " leads"]
+
+
+def choose(series: Items, key: PRNGKeyArray) -> Choice:
+    """Forecasts are made in the longest series' last fifth, by networks that have not seen it."""
+    every = candidates(series, key)
+    one_step = held_out_errors([(network, series) for network in every]).min(axis=1)
+    order = one_step.argsort()[:_SHORTLISTED]
+    shortlist = [every[k] for k in order]
+
+    longest = max(series, key=len)
+    first = len(longest) - len(longest) // PARTS
+    earlier = [item[:first] if item is longest else item for item in series]
+    leads, seen = min((len(longest) - first) // 2, _MOST_LEADS), min(3 * WASHOUT, first)
+    starts = np.linspace(first, len(longest) - leads, _STARTS).astype(int)
+    lines, truth = bridged(longest), longest[starts[:, None] + np.arange(leads)]
+    pasts = staged(lines[starts[:, None] + np.arange(-seen, 0)])
+
+    def forecast(model: Forecaster, steps: int) -> np.ndarray:
+        padded = 1 << (steps - 1).bit_length()  # one of a few lengths, to share a compiled program
+        return np.asarray(closed_loop(model, state_after(model, pasts), padded)[0])[:, :steps]
+
+    def nmse(values: np.ndarray) -> np.ndarray:
+        squares = np.ma.masked_invalid((values - truth[:, : values.shape[1]]) ** 2)
+        return squares.mean(axis=(0, 2)).filled(np.nan)
+
+    models = fitted(shortlist, earlier)
+    later = [np.nanmean(np.log(nmse(forecast(x, min(leads, _JUDGED_LEADS))))) for x in models]
+    best = np.argsort(np.log(one_step[order]) + later)[:_CHOSEN]
+    errors = nmse(np.mean([forecast(models[k], leads) for k in best], axis=0))
+    return Choice(shortlist[0], [shortlist[k] for k in best], errors)

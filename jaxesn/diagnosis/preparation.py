@@ -21,9 +21,9 @@ _LONG_GAP = 5  # averaged samples, across which no model is asked to guess
 _ROUGH = 1e-3  # a share of the variance
 _UNEVEN = 3.0  # the ratio of two fifths' spreads
 
-FLOOR = 0.01
-"""Noise that is added, as a share of the spread. Without any, the data say nothing of what happens
-off the attractor, and a network's slopes there are arbitrary."""
+FLOOR = 0.03
+"""Noise that is added, as a share of the spread. Without it, smooth data say little of what happens
+off the attractor, and a network's slopes there make the exponent too high."""
 
 
 class Prepared(NamedTuple):

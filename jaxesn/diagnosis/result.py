@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Float
 
-from ..analysis.results import in_words, plain
+from ..analysis.results import counted, in_words, plain
 from .cycles import Cycles
 from .divergence import Divergence
 from .skill import Nonlinearity
@@ -36,8 +36,8 @@ class Diagnosis:
         noise: The standard deviation of the white measurement noise, as a share of the data's.
         dimension: The correlation dimension of the attractor without that noise. It is NaN for a
             stochastic series, and where the data show no range of scales.
-        horizon: The time after which forecasts have lost half of the signal's variance. If they
-            never did, it is the last of the `leads`.
+        horizon: The time after which the small networks' forecasts have lost half of the signal's
+            variance; `autofit` often does better. If they never did, it is the last lead.
         drifts: Whether the series has a trend, or its level or its spread changes.
         leads, errors: Times ahead, and the NMSE of held-out forecasts at each.
         unit: The name of the unit of time.
@@ -75,16 +75,17 @@ class Diagnosis:
     @property
     def figures(self) -> dict[str, str]:
         """The main figures in words, by their names."""
-        least = "at least " if self.horizon >= self.leads[-1] else ""
-        figures = {
+        horizon = counted(self.horizon, self.unit)
+        if self.horizon >= self.leads[-1]:
+            horizon = f"at least {horizon}"
+        elif self.horizon == 0:
+            horizon = f"less than {counted(self.leads[0], self.unit)}"
+        return {
             "Noise": f"{self.noise:.1%} of the standard deviation",
             "Dimension": f"{self.dimension:.1f}" if np.isfinite(self.dimension) else "none found",
             f"Largest exponent, per {self.unit}": in_words(self.exponent, self.interval),
-            "Can be forecast for": f"{least}{self.horizon:.4g} {self.unit}s",
+            "Can be forecast for": horizon,
         }
-        if self.horizon == 0:
-            figures["Can be forecast for"] = f"less than {self.leads[0]:.4g} {self.unit}s"
-        return figures
 
     def __repr__(self) -> str:
         reasons = (

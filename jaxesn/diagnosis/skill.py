@@ -3,13 +3,8 @@
 import dataclasses
 
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float
 
-from .._backend.tracing import staged
-from ..data.gaps import bridged
-from ..evaluation.holdout import PARTS
-from ..models.loops import closed_loop
-from ..models.synchronizing import state_after
 from ..reservoirs import ESN
 from . import networks
 from .networks import Items
@@ -18,8 +13,6 @@ from .surrogates import surrogates
 _SURROGATES = 39  # so that the least p-value is 0.025
 _SIGNIFICANT = 0.05
 _WORTHWHILE = 0.95  # of the linear model's error
-_STARTS, _AVERAGED = 40, 4
-_MOST_LEADS = 512
 _LOST, _SURELY_LOST = 0.5, 0.8  # the NMSE of the signal, and that with the noise
 
 
@@ -60,25 +53,10 @@ class Nonlinearity:
         return cls(float(ratios[0]), ratios[1:], float(linear[0]))
 
 
-def errors_by_lead(network: ESN, series: Items, key: PRNGKeyArray) -> Float[np.ndarray, " leads"]:
-    """The NMSE of the mean of a few networks' forecasts in the longest series' last fifth, which
-    they have not seen."""
-    longest = max(series, key=len)
-    first = len(longest) - len(longest) // PARTS
-    earlier = [item[:first] if item is longest else item for item in series]
-    leads, seen = min((len(longest) - first) // 2, _MOST_LEADS), min(2 * networks.WASHOUT, first)
-    starts = np.linspace(first, len(longest) - leads, _STARTS).astype(int)
-    pasts = np.stack([bridged(longest[:start][-seen:]) for start in starts])
-    steps = 1 << (leads - 1).bit_length()  # one of a few lengths, to share a compiled program
-    forecasts = [
-        np.asarray(closed_loop(model, state_after(model, staged(pasts)), steps)[0])[:, :leads]
-        for model in networks.fitted(network, earlier, _AVERAGED, key)
-    ]
-    truth = np.ma.masked_invalid(longest[starts[:, None] + np.arange(leads)])
-    return np.ma.mean((np.mean(forecasts, axis=0) - truth) ** 2, axis=(0, 2)).filled(np.nan)
-
-
 def leads_kept(errors: Float[np.ndarray, " leads"], noise: float) -> int:
     """How many come before half of the signal is lost, with this share of the variance noise."""
-    lost = errors > min(noise + _LOST * (1 - noise), _SURELY_LOST)
+    from scipy.optimize import isotonic_regression
+
+    rising = isotonic_regression(np.nan_to_num(errors, nan=1)).x  # one bad lead is not the end
+    lost = rising > min(noise + _LOST * (1 - noise), _SURELY_LOST)
     return int(lost.argmax()) if lost.any() else len(errors)

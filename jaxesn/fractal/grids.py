@@ -51,7 +51,7 @@ def _first_cells(scales: tuple[int, ...], dtype: np.dtype) -> list[np.ndarray]:
             dtype
         )
         edge = tries[np.arange(n - 1), np.argmax(tries * dtype.type(n) >= box[:, None], axis=1)]
-        starts.append(np.append(0, sum(np.floor(edge * dtype.type(m)) for m in scales)).astype(int))
+        starts.append(np.append(0, sum(np.floor(edge * dtype.type(m)).astype(int) for m in scales)))
     return starts
 
 

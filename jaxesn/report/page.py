@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..analysis.results import plain
+from ..analysis.results import counted, plain
 from ..atomic import replacing
 from ..diagnosis import Diagnosis
 from ..errors import DataError, GuardWarning, NumericalError
@@ -117,11 +117,7 @@ def _skill(result: Backtest) -> str:
 def _data_in_words(evidence: Evidence, names: Sequence[str]) -> str:
     count, unit = len(evidence.data), evidence.unit
     several = f", in {count} series" if count > 1 else ""
-    step = (
-        ""
-        if unit == "sample"
-        else f" The step is {evidence.dt:g} {unit}{'s' * (evidence.dt != 1)}."
-    )
+    step = "" if unit == "sample" else f" The step is {counted(evidence.dt, unit)}."
     return (
         f"{sum(map(len, evidence.data)):,} samples of {', '.join(names)}{several}.{step} Times are "
         f"in {unit}s, rates are per {unit}, and each channel is in its own units."

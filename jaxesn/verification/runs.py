@@ -82,7 +82,7 @@ def _without_trend(model: Forecaster, series: Values, errors: Values, is_noisy: 
     return Runs(state, None, judged, [pooled], _first(~inside.all(axis=1)), None, is_noisy, True)
 
 
-def _shocks(errors: Values, steps: int) -> Values:
+def _shocks(errors: Values, steps: int) -> Float[np.ndarray, "steps channels"]:
     """Rows drawn from the model's errors, so that they keep their skew and their correlations.
 
     They get unit size. What is put back is the noise that the model claims, and not how far it is

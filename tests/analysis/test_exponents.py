@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxesn as jx
+from jaxesn._backend.tracing import staged
 from jaxesn.analysis import kaplan_yorke
 
 
@@ -87,3 +88,13 @@ def test_a_long_step_hides_no_exponent_and_a_spectrum_prints_its_values():
     assert "f64[" not in repr(spectrum)
     traced = jax.jit(lambda x: jx.lyapunov(system, x, steps=100).exponents)(system.start)
     assert np.isnan(traced).tolist() == [False, False, True]
+
+
+def test_intervals_cover_95_per_cent_where_growth_also_swings_without_adding_up():
+    """Each column is a run: white noise about a rate of 0.3, and the change of a bounded term."""
+    random = np.random.default_rng(0)
+    swings = np.diff(random.normal(size=(5001, 1000)), axis=0)
+    for share in (0, 30):
+        growth = 0.3 + random.normal(size=swings.shape) + share * swings
+        spectrum = jx.analysis.Spectrum.of(staged(growth), staged(np.ones(())))
+        assert 0.92 < np.mean(np.abs(spectrum.exponents - 0.3) < spectrum.errors) < 0.98
