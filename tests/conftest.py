@@ -133,5 +133,5 @@ def clear_case():
         x.append(point[0])
     settings = {"spectral_radius": 0.3, "input_scale": 0.4, "bias_scale": 1.2, "leak": 0.5}
     esn, x = jx.ESN.random(200, key=jax.random.key(0), **settings), np.array(x[1000:])
-    fitted = jx.fit(esn, x, ridge=1e-16, noise=1e-5, dt=dt)
+    fitted = jx.fit(esn, x, ridge=1e-16, noise=1e-4, dt=dt)
     return Case(jx.systems.lorenz(dt, rho=26.0), x, *fitted)
