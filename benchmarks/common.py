@@ -33,6 +33,13 @@ def once(function):
     return time.perf_counter() - start, result
 
 
+def free_programs():
+    """Each compiled program holds memory maps, and Linux ends a process at 65,530 of them."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+
+
 def kept(path, measure):
     """A result is measured once, so that a stopped run goes on where it was."""
     if not path.exists():

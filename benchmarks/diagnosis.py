@@ -13,21 +13,19 @@ import jaxesn as jx
 from jaxesn.data.statistics import autocorrelation
 
 from . import specimens
-from .common import Report, kept, machine, once, parser
+from .common import Report, free_programs, kept, machine, once, parser
 from .protocols import RECORDS
 from .specimens import APART, CHAOTIC, NOT_CHAOTIC
 
 NOISES, SEEDS = (0.0, 0.1, 0.3, 0.4), 3
 HALVES = {"in view": lambda name: name not in APART, "kept apart": APART.__contains__}
-MOST_MAPS = 35_000  # of memory, of which each compiled program holds many
 
 
 def diagnosed(folder, name, make):
     def run():
         specimen = make()
         found = jx.diagnose(specimen.values, progress=False)
-        if Path("/proc/self/maps").read_bytes().count(b"\n") > MOST_MAPS:
-            jax.clear_caches()
+        free_programs()
         return found.as_dict() | {"true kind": specimen.kind, "true": specimen.exponent}
 
     return kept(folder / f"diagnosis {name}.json", run)

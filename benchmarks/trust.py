@@ -10,7 +10,7 @@ import jaxesn as jx
 
 from . import flows
 from .cases import CHANNELS, Case
-from .common import Report, kept, machine, parser
+from .common import Report, free_programs, kept, machine, parser
 
 # The rule's one factor was set on the first four.
 FLOWS = ("lorenz", "rossler", "halvorsen", "chua", "chen", "rucklidge", "sprott-b", "arneodo")
@@ -39,8 +39,9 @@ def network(case):
 
 def judged(case, model, state):
     spectrum = jx.lyapunov(model, state, 3, series=case.task().training)
-    parts = {"true": flows.flow(case.flow)[1], "intervals": spectrum.intervals}
-    parts |= {"exponents": spectrum.exponents, "trusted": spectrum.trusted}
+    trust = spectrum.trust()
+    parts = {"true": flows.flow(case.flow)[1], "exponents": spectrum.exponents}
+    parts |= {"intervals": trust.intervals, "trusted": trust.trusted}
     return {name: np.asarray(part).tolist() for name, part in parts.items()}
 
 
@@ -66,7 +67,7 @@ def networks(report, folder):
     def run(case):
         path = folder / f"{' '.join(map(str, case))} trust.json"
         result = kept(path, lambda: judged(case, *network(case)))
-        jax.clear_caches()
+        free_programs()
         return result
 
     cases = list(itertools.starmap(Case, itertools.product(FLOWS, CHANNELS, NOISES)))

@@ -16,9 +16,13 @@ install_import_hook("jaxesn", "shape_checks.checked")
 import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
-# Most of the suite's time goes into compiling.
-QUICK = "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
+# Most of the suite's time goes into compiling, so it asks for less of the optimiser.
+QUICK = (
+    "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1 "
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+)
 os.environ.setdefault("XLA_FLAGS", QUICK)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 if "PYTEST_XDIST_WORKER" in os.environ:  # beside other workers, spare BLAS threads only spin
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     threadpoolctl.threadpool_limits(1, user_api="blas")
@@ -31,6 +35,8 @@ hypothesis.settings.load_profile("quick")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")
+    # With none of it a program compiles in half the time, and runs seven times as long.
+    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("slow"))
 
 
 def pytest_runtest_teardown():
@@ -39,6 +45,15 @@ def pytest_runtest_teardown():
     if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
         jax.clear_caches()
         gc.collect()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_programs(tmp_path_factory, worker_id):
+    """What one worker has compiled, the others read."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "compiled"
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(scope="session")

@@ -27,9 +27,7 @@ from .posterior import of_model, sizes
 
 _LONGEST = 20_000  # samples of all the series together
 _NARROW = 0.08  # the half-width of a trusted exponent's interval, as a share of its size
-_COVERING = (
-    2.0  # times the furthest sibling's distance; `benchmarks/trust.py` measures the coverage
-)
+_COVERING = 2.0  # times the furthest sibling's distance; see `benchmarks/trust.py`
 _HIDDEN = 0.95  # of the conditional exponent
 _NOISY = 1e-4  # a one-step error, as a share of the spread, above which cleaning can matter
 _TRANSIENT = 5.0  # the growth that a short run may owe to its start

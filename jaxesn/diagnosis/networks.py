@@ -65,7 +65,7 @@ def held_out_errors(
     """The NMSE one step ahead, on each fifth by a fit to the rest. All the pairs are of one shape,
     and make one batch."""
     items = [
-        (RidgeRecipe.of(reservoir, ridge=_RIDGES, several=True), _one_step(series))
+        (RidgeRecipe.of(reservoir, ridge=_RIDGES, several=True, solver="normal"), _one_step(series))
         for reservoir, series in pairs
     ]
     rows, width = len(items[0][1].inputs), items[0][0].width
@@ -97,7 +97,7 @@ def fitted(networks: Sequence[ESN], series: Items) -> list[Forecaster]:
     dataset, guard = _dataset(series), Guard(limits_round(series, LIMIT_ROOM))
 
     def fit(pair: tuple[ESN, float]) -> Forecaster:
-        recipe = RidgeRecipe.of(pair[0], ridge=pair[1], solver="qr")
+        recipe = RidgeRecipe.of(pair[0], ridge=pair[1], solver="normal")
         return jax.device_get(fit_recipe(recipe.guarded(guard), dataset)[0])
 
     return list(in_threads(fit, list(zip(networks, ridges, strict=True)), networks[0].size))

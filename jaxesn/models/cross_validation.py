@@ -6,20 +6,25 @@ from jaxtyping import Array, Bool, Float
 
 from .._backend import devices, linalg
 from .._backend.tracing import frozen, pick
-from ..readouts import QR, solve
+from ..readouts import SOLVERS, Ridge, solve
 from ..reservoirs import Reservoir
 from .regressions import Method, Rows, for_each_mask
 
 
 def held_out_errors(
-    reservoir: Reservoir, rows: Rows, ridges: Float[Array, " ridges"], folds: int, intercept: bool
+    reservoir: Reservoir,
+    rows: Rows,
+    ridges: Float[Array, " ridges"],
+    folds: int,
+    intercept: bool,
+    solver: str,
 ) -> Float[Array, "ridges outputs"]:
     """The mean squared error of each target, on each fold in turn by a fit to the others.
 
     The folds are consecutive stretches with equally many of that target's rows.
     """
     length = len(rows.inputs)
-    method = Method(jnp.int32(length), "qr", length, intercept, padded=False)
+    method = Method(jnp.int32(length), solver, length, intercept, padded=False)
 
     def errors(mask: Bool[Array, " time"]) -> Float[Array, "ridges outputs"]:
         design = method.design(reservoir, rows._replace(fitted=mask[:, None]))
@@ -35,14 +40,15 @@ def held_out_errors(
             passed = jnp.cumsum(mask)
             return own, (passed > first) & (passed <= end)
 
-        def summarize(fold: Array) -> QR:
+        def summarize(fold: Array) -> Ridge:
             own = frozen(rows_of(fold)[0])
-            return QR.init(width, outputs, own.dtype, intercept).update(own, jnp.int32(len(own)))
+            empty = SOLVERS[solver].init(width, outputs, own.dtype, intercept)
+            return empty.update(own, jnp.int32(len(own)))
 
         summaries = lax.map(summarize, jnp.arange(folds))
 
         def test(fold: Array) -> Array:
-            def merge(ahead: Array, total: QR) -> QR:
+            def merge(ahead: Array, total: Ridge) -> Ridge:
                 return total.merge(pick(summaries, (fold + ahead) % folds))
 
             rest = lax.fori_loop(2, folds, merge, pick(summaries, (fold + 1) % folds))

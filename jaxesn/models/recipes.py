@@ -244,11 +244,17 @@ class RidgeRecipe(Recipe):
 
     def cross_validate(self, block: Block, folds: int) -> Float[Array, "variants outputs"]:
         rows = self._rows(block, block.statistics())
-        return held_out_errors(self.reservoir, rows, self.ridges, folds, self.intercept)
+        return held_out_errors(
+            self.reservoir, rows, self.ridges, folds, self.intercept, self._solver
+        )
+
+    @property
+    def _solver(self) -> str:
+        """QR, which is always safe, if none has been `planned`."""
+        return "qr" if self.solver == "auto" else self.solver
 
     def _regressions(self, block: Block, statistics: Statistics) -> Regressions:
-        solver = "qr" if self.solver == "auto" else self.solver
-        method = Method(block.length, solver, self.chunk, self.intercept, block.padded)
+        method = Method(block.length, self._solver, self.chunk, self.intercept, block.padded)
         rows = self._rows(block, statistics)
         return regressions(method, self.reservoir, rows, of_sites=block.targets is None)
 

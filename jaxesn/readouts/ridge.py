@@ -42,6 +42,10 @@ class Ridge(eqx.Module):
         """The summary with these rows too. Those after the first `used` must be masked."""
 
     @abc.abstractmethod
+    def merge(self, other: Self) -> Self:
+        """The summary of both one's rows and the other's."""
+
+    @abc.abstractmethod
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         """The number of rows, and the mean taken off them: zero without an intercept."""
 
@@ -82,6 +86,9 @@ class NormalEquations(Ridge):
 
     def update(self, rows: Float[Array, "rows columns"], used: Int[Array, ""]) -> Self:
         return dataclasses.replace(self, gram=linalg.add_gram(self.gram, rows, used))
+
+    def merge(self, other: Self) -> Self:
+        return dataclasses.replace(self, gram=self.gram + other.gram)
 
     def totals(self) -> tuple[Float[Array, ""], Float[Array, " width"]]:
         count, sums = self.gram[-1, -1], self.gram[-1, :-1]
@@ -130,8 +137,7 @@ class QR(Ridge):
         triangle = linalg.extend_triangle(self.triangle, jnp.concatenate([step, values]), used + 1)
         return dataclasses.replace(moved, triangle=triangle)
 
-    def merge(self, other: "QR") -> Self:
-        """The summary of both one's rows and the other's."""
+    def merge(self, other: Self) -> Self:
         moved, step = self._recentered(other.count, other.mean)
         triangle = linalg.merge_triangles(self.triangle, jnp.concatenate([step, other.triangle]))
         return dataclasses.replace(moved, triangle=triangle)
