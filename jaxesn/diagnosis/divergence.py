@@ -28,6 +28,7 @@ _CLEANERS, _MEMBERS = 4, 8
 _LEAST_RUN = 4096  # steps
 _MOST_PINNED = 0.01  # of a free run that keeps to the attractor
 _UNSTUCK = 0.5  # of the exponent along the data; a run with less has fallen into a periodic window
+_UNLEARNED = 2.5  # the factor by which networks may err if they have not learned the attractor
 _SHARED_ERROR = 0.2  # of the exponent; `benchmarks/diagnosis.py` measures the coverage
 
 
@@ -50,17 +51,30 @@ class Divergence:
     chance: float
 
     @property
+    def learned(self) -> bool:
+        """Whether at least half of the free runs count."""
+        return bool(np.isnan(self.free).mean() <= 0.5)
+
+    @property
     def exponent(self) -> float:
-        """The median of the free runs, which no noise touches, if at least half of them count.
+        """The median of the free runs, which no noise touches, if the attractor was `learned`.
         Otherwise it is the median along the data."""
-        counted = self.free[~np.isnan(self.free)]
-        return float(np.median(counted if 2 * len(counted) >= len(self.free) else self.along))
+        return float(np.nanmedian(self.free if self.learned else self.along))
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% interval. It spans both estimates, and is widened by chance, by the networks'
-        scatter, and by an allowance for the errors that they share. Cleaning undoes only a part of
-        what noise does, so the upper end also allows for as much again."""
+        """The 95% interval. It is the `bounds`; but networks that have not `learned` the attractor
+        show only that an exponent is positive, and roughly how large."""
+        lower, upper = self.bounds
+        if self.learned or lower <= 0:
+            return lower, upper
+        return min(lower, self.exponent / _UNLEARNED), max(upper, self.exponent * _UNLEARNED)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """They span both estimates, and are widened by chance, by the networks' scatter, and by an
+        allowance for the errors that they share. Cleaning undoes only a part of what noise does, so
+        the upper end also allows for as much again."""
         along, exponent = float(np.median(self.along)), self.exponent
         # Along the data it errs low, so a higher one of the free runs lifts the lower end.
         lower, upper = min((along + exponent) / 2, exponent), max(along, exponent)

@@ -16,7 +16,7 @@ def judged(
     nonlinearity: Nonlinearity, divergence: Divergence, cycles: Cycles, data: Prepared, unit: str
 ) -> tuple[Kind, list[str]]:
     """The exponents are for each step of the networks."""
-    lower, upper = divergence.interval
+    lower, upper = divergence.bounds
     growing = int(np.sum(divergence.stretches > 0))
     diverges = lower > _LEAST_GROWTH and growing >= len(divergence.stretches) - 1
     skill = _skill_in_words(nonlinearity)
@@ -26,6 +26,8 @@ def judged(
             f"{np.sum(divergence.along > 0)} of {len(divergence.along)} independent networks, "
             f"and in {growing} of {len(divergence.stretches)} stretches of the data."
         )
+        if not divergence.learned:
+            spread += " Its size is rough, since most networks do not keep to the attractor alone."
         return "chaotic", [skill, spread]
 
     undecided = "The largest exponent may be positive, but the evidence is not enough to say so."
