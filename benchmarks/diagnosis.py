@@ -40,21 +40,19 @@ def not_chaotic(folder, name, seed):
 
 
 def by_nolds(folder, name, seed):
-    """Rosenstein's method, at its defaults and with the usual delay for the series."""
+    """Rosenstein's method, at its defaults and with settings that were tuned on six systems."""
     import nolds
 
     def run():
         values, _, true = specimens.chaotic(name, 0.1, seed)
         lag = max(int(np.argmax(autocorrelation(values[:, None], 200) < 1 - 1 / np.e)), 1)
-        settings = (
-            {"emb_dim": 2, "trajectory_len": 4}
-            if true > 0.2
-            else {"emb_dim": 5, "trajectory_len": 16 * lag}
-        )
+        is_map = true > 0.2
+        settings = {"lag": lag, "min_tsep": 8 * lag, "fit_offset": lag}
+        settings |= {"emb_dim": 3 if is_map else 5, "trajectory_len": (6 if is_map else 8) * lag}
         with warnings.catch_warnings(action="ignore"):
             rates = (
                 nolds.lyap_r(values, fit="poly"),
-                nolds.lyap_r(values, lag=lag, min_tsep=8 * lag, fit="poly", **settings),
+                nolds.lyap_r(values, fit="poly", **settings),
             )
         return [abs(rate / true - 1) for rate in rates]
 
@@ -95,7 +93,7 @@ def report_chaotic(report, folder):
 
 def report_exponents(report, folder):
     has_nolds = importlib.util.find_spec("nolds") is not None
-    peers = ("`nolds.lyap_r`: defaults", "with a delay that suits") * has_nolds
+    peers = ("`nolds.lyap_r`: defaults", "tuned") * has_nolds
     report.table("Error of the exponent at 10% noise", "jaxesn", *peers, "Dimension found")
     rows = []
     for name in CHAOTIC:
@@ -130,9 +128,9 @@ def report_records(report, data):
             jax.clear_caches()
             taken, found = once(functools.partial(function, values, progress=False))
             seconds.insert(0, taken)
-        _, dimension, exponent, horizon = found.figures.values()
-        horizon = horizon.rsplit(" ", 1)[0]
-        report.row(name, found.kind, exponent, f"{found.noise:.1%}", dimension, horizon, *seconds)
+        noise, dimension, exponent, horizon = found.figures.values()
+        noise, horizon = noise.partition(" of")[0], horizon.rsplit(" ", 1)[0]
+        report.row(name, found.kind, exponent, noise, dimension, horizon, *seconds)
 
 
 def main():

@@ -23,10 +23,10 @@ def equations(report):
     for name in ("lorenz", "rossler", "chen"):
         system = flows.system(name)
         starts = jx.orbit(system, system.start, RUNS * 100, discard=3000)[0][::100] + 1e-4
-        spectra = jax.jit(jax.vmap(lambda x, own=system: jx.lyapunov(own, x, 3, STEPS)))(starts)
-        exponents = np.asarray(spectra.exponents)
+        spectra = [jx.lyapunov(system, start, 3, STEPS) for start in np.asarray(starts)]
+        exponents, errors = np.array([(x.exponents, x.errors) for x in spectra]).swapaxes(0, 1)
         true = exponents.mean(axis=0) * [1, 0, 1]
-        covered = np.abs(exponents - true) < np.asarray(spectra.errors)
+        covered = np.abs(exponents - true) < errors
         report.row(name, *(f"{share:.0%}" for share in covered.mean(axis=0)))
 
 

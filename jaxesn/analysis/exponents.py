@@ -21,6 +21,7 @@ from ..maps import Map
 from .results import Result
 
 _WAVES, _STUDENT = 9, 2.262  # the 97.5% point of Student's t with nine degrees of freedom
+_GAUSSIAN = 1.96
 _STRETCHES, _BINS = 50, 2000
 _RUNNING = 200
 _BLOCK = 8
@@ -83,14 +84,20 @@ def _errors(rates: Any) -> Any:
     sine waves, which vanish at the run's ends, and the second by what else short stretches show.
     """
     xp, bins = array_module(rates), min(len(rates), _BINS)
-    phases = 2 * np.pi * np.outer(np.arange(1, _WAVES + 1), (np.arange(bins) + 0.5) / bins)
-    waves = (np.sin(phases) * 2**0.5 / bins).astype(rates.dtype)
+    waves = _waves(bins).astype(rates.dtype)
     walk = xp.mean(xp.sum(waves[:, :, None] * _means(rates, bins)[None], axis=1) ** 2, axis=0)
     short = _means(rates, _STRETCHES)
     short = short - short.mean(axis=0, keepdims=True)
     ends = xp.maximum(xp.mean(short**2, axis=0) - _STRETCHES * walk, 0) / _STRETCHES**2
     linked = (short[1:] * short[:-1]).sum(axis=0) > 0.5 * (short**2).sum(axis=0)
-    return xp.where(linked, np.nan, _STUDENT * xp.sqrt(walk + ends))
+    return xp.where(linked, np.nan, xp.sqrt(_STUDENT**2 * walk + _GAUSSIAN**2 * ends))
+
+
+def _waves(bins: int) -> Float[np.ndarray, "waves bins"]:
+    """The slowest sums of sines that have mean zero and are orthogonal, as weights of a mean."""
+    sines = np.sin(np.pi * np.outer(np.arange(1, _WAVES + 2), (np.arange(bins) + 0.5) / bins))
+    without_mean = np.linalg.svd(sines.mean(axis=1)[None])[2][1:]
+    return without_mean @ sines * 2**0.5 / bins
 
 
 def kaplan_yorke(exponents: Float[ArrayLike, " k"]) -> Float[Array, ""]:

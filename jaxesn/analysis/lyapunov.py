@@ -1,18 +1,21 @@
 """The Lyapunov exponents of a system or a model."""
 
-from typing import overload
+from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from .._backend import devices
+from .._backend.tracing import is_concrete
 from ..checks import as_count
 from ..data.channels import channel_labels
 from ..data.series import Series
-from ..errors import DataError
+from ..errors import DataError, NumericalError
 from ..maps import Map
 from ..models import Forecaster
+from ..models.loops import closed_loop
 from .driven import observations
 from .exponents import Spectrum, along_orbit, exponents_wanted, growth_rates, require_bounded
 from .posterior import of_model
@@ -69,7 +72,7 @@ def lyapunov(
 
     Raises:
         DataError: If the start or the series does not suit the system.
-        NumericalError: If the orbit overflows.
+        NumericalError: If the orbit overflows, or a model's comes to rest against its limits.
     """
     if not isinstance(system, Forecaster):
         return along_orbit(system, x0, k, steps, discard=discard)
@@ -79,8 +82,20 @@ def lyapunov(
         found = _with_inputs(system, x0, k, steps, discard, series)
     else:
         found = of_model(system, x0, k, steps, discard)
+        _require_moving(system, x0, found, steps)
     estimates = (found.exponents, found.errors, found.running, found.times)
     return ModelSpectrum(*estimates, system, jnp.asarray(x0), series)
+
+
+def _require_moving(model: Forecaster, x0: Any, found: Spectrum, steps: int) -> None:
+    """Where the limits hold a run still, the network's own slopes are huge and mean nothing."""
+    if model.limits is None or model.posterior is not None or not is_concrete(model, found):
+        return
+    if model.stalled(np.asarray(closed_loop(model, x0, steps)[0])):
+        raise NumericalError(
+            "The model's free run comes to rest against its limits, so it has no exponents. Use "
+            "jx.analysis.exponents_along(model, series, k), or jx.diagnose(series)."
+        )
 
 
 def _with_inputs(

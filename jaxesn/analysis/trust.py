@@ -30,6 +30,9 @@ _NARROW = 0.08  # the half-width of a trusted exponent's interval, as a share of
 _COVERING = 2.0  # times the furthest sibling's distance; see `benchmarks/trust.py`
 _HIDDEN = 0.95  # of the conditional exponent
 _NOISY = 1e-4  # a one-step error, as a share of the spread, above which cleaning can matter
+_UNSTABLE = (0.5, 0.002)  # a sibling's excess growth: as a share of the model's, and in one step
+_CALMING, _ATTEMPTS = 100, 3  # times the noise, for such a sibling
+_MOST_NOISE = 0.03
 _TRANSIENT = 5.0  # the growth that a short run may owe to its start
 
 
@@ -65,7 +68,7 @@ class Trust:
 
 
 def trust(model: Forecaster, series: Series, k: int = 4, run: Spectrum | None = None) -> Trust:
-    """Weigh the model's leading exponents. For a network that costs two or three fits.
+    """Weigh the model's leading exponents. For a network that costs a few fits.
 
     Args:
         model: A forecaster.
@@ -90,7 +93,7 @@ def trust(model: Forecaster, series: Series, k: int = 4, run: Spectrum | None = 
         return _by_posterior(run or of_model(model, synchronize(model, items[-1]), k), conditional)
 
     along = jax.device_get(exponents_along(model, items, k))
-    siblings = _siblings(model, items, k)
+    siblings = _siblings(model, items, along.exponents)
     with np.errstate(invalid="ignore"):
         errors = _COVERING * np.abs(siblings - along.exponents).max(axis=0)
         centre = along
@@ -98,24 +101,40 @@ def trust(model: Forecaster, series: Series, k: int = 4, run: Spectrum | None = 
             centre = jax.device_get(run)
             chance = np.hypot(_run_errors(centre), _run_errors(along))
             apart = np.maximum(np.abs(centre.exponents - along.exponents) - chance, 0)
-            errors = np.hypot(errors, _run_errors(centre)) + apart
+            errors = np.hypot(errors, _run_errors(centre)) + _COVERING * apart
         is_hidden = (along.exponents < _HIDDEN * conditional) | (conditional >= 0)
     estimate = dataclasses.replace(centre, errors=errors)
     doubt = np.where(is_hidden, np.inf, _doubt(estimate))
     return _open_below(Trust(along.exponents, siblings, conditional, doubt, _ends(estimate)))
 
 
-def _siblings(model: Forecaster, items: list[np.ndarray], k: int) -> np.ndarray:
-    how = jax.device_get(model.fitting)
+def _siblings(model: Forecaster, items: list[np.ndarray], own: np.ndarray) -> np.ndarray:
+    how, k = jax.device_get(model.fitting), len(own)
+    highest = own[0] + max(_UNSTABLE[0] * abs(own[0]), _UNSTABLE[1] / float(model.dt))
 
-    def sibling(seed: int, data: Any, growth: int = 1, pace: float = 1, **changes: Any) -> Any:
+    def sibling(
+        seed: int,
+        data: Any,
+        growth: int = 1,
+        pace: float = 1,
+        noise: Any = how.noise,
+        **changes: Any,
+    ) -> np.ndarray:
+        """One that is unstable off the attractor says nothing of the system, so it is calmed."""
         key = jax.random.key(seed)
         try:
             reservoir = model.reservoir.sibling(key, growth * model.reservoir.size, pace, gain=pace)
-            other, _ = refit(model, data, reservoir, key=key, solver="qr", **changes)
+            for _ in range(_ATTEMPTS):
+                other = refit(model, data, reservoir, key=key, solver="qr", noise=noise, **changes)[
+                    0
+                ]
+                exponents = np.asarray(exponents_along(other, data, k).exponents)
+                if exponents[0] <= highest:
+                    break
+                noise = min(max(_CALMING * noise, how.residual.min()), max(noise, _MOST_NOISE))
         except NotImplementedError, NumericalError:  # without a second opinion, nothing is known
             return np.full(k, np.nan)
-        return np.asarray(exponents_along(other, data, k).exponents)
+        return exponents
 
     found = [
         sibling(1, items, growth=2, pace=1.5, ridge=how.ridge / 100),
@@ -168,7 +187,7 @@ class ModelSpectrum(Spectrum):
     series: Any = eqx.field(repr=False)
 
     def trust(self) -> Trust:
-        """The evidence behind `intervals` and `trusted`. For a network it costs two or three fits,
+        """The evidence behind `intervals` and `trusted`. For a network it costs a few fits,
         and so does each of those. It cannot be traced."""
         model, k = self.model, len(self.exponents)
         if model.posterior is not None:

@@ -15,6 +15,7 @@ from .skill import Nonlinearity
 
 Kind = Literal["chaotic", "periodic", "stochastic", "unclear"]
 
+_LEAST_NOISE = 0.02  # that can be told from what the diagnosis adds
 _HEADLINES = {
     "chaotic": "The series is chaotic.",
     "periodic": "The series is periodic or quasi-periodic.",
@@ -80,8 +81,9 @@ class Diagnosis:
             horizon = f"at least {horizon}"
         elif self.horizon == 0:
             horizon = f"less than {counted(self.leads[0], self.unit)}"
+        noise = f"{self.noise:.0%}" if self.noise >= _LEAST_NOISE else f"under {_LEAST_NOISE:.0%}"
         return {
-            "Noise": f"{self.noise:.1%} of the standard deviation",
+            "Noise": f"{noise} of the standard deviation",
             "Dimension": f"{self.dimension:.1f}" if np.isfinite(self.dimension) else "none found",
             f"Largest exponent, per {self.unit}": in_words(self.exponent, self.interval),
             "Can be forecast for": horizon,

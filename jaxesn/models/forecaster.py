@@ -241,6 +241,16 @@ class Forecaster(Model, Map):
         predicted = (self.spread > 0) & ~self.is_known
         return jnp.any((distance < _ON_LIMIT * wide(self.spread)) & wide(predicted), axis=-1)
 
+    def stalled(self, run: Float[np.ndarray, "time channels"]) -> bool:
+        """Whether a run ends at rest against the limits, a floor of zero included."""
+        if self.limits is None:
+            return False
+        spread = np.asarray(self.spread)
+        predicted, near = (spread > 0) & ~self.is_known, _ON_LIMIT * spread
+        end = run[-max(len(run) // 10, 2) :]
+        touches = (np.abs(end[-1] - np.asarray(self.limits)) <= near).any(axis=0)
+        return bool((np.ptp(end, axis=0) <= near)[predicted].all() and touches[predicted].any())
+
 
 def given_or(given: Array | None, own: Array) -> Array:
     """The values that are given, and the model's own where those are NaN."""

@@ -211,6 +211,10 @@ def _exponents(evidence: Evidence) -> Iterator[Finding]:
     if spectrum is None:
         if evidence.runs.detrended:
             yield _not_applicable("Exponents", _without_attractor(evidence))
+            return
+        note = "Along the data, since the free run does not keep to them."
+        for k, pair in enumerate(zip(trust.exponents, trust.intervals, strict=True)):
+            yield Finding(f"Exponent {k + 1}", Status.INFO, in_words(*pair), note=note)
         return
     count = int(evidence.trusted.sum())
     for k, (value, interval) in enumerate(zip(spectrum.exponents, trust.intervals, strict=True)):

@@ -58,7 +58,7 @@ def runs_of(
     judged = free = np.asarray(closed_loop(model, state, steps, given)[0])
     if is_noisy:
         judged = np.asarray(_noisy_run(model, state, _shocks(errors, steps), given))
-    escapes = (_first(_strays(holdout, model, run)) for run in (judged, free))
+    escapes = (_escape(holdout, model, run) for run in (judged, free))
     data = list(map(bridged, series))
     return Runs(state, free, judged, data, next(escapes), next(escapes), is_noisy, False)
 
@@ -100,6 +100,11 @@ def _noisy_run(model: Forecaster, state: Array, noise: Array, given: Array | Non
 
 
 _strays = jax.jit(Holdout.strays)
+
+
+def _escape(holdout: Holdout, model: Forecaster, run: Values) -> int | None:
+    stalled = model.stalled(run) & np.isclose(run, run[-1]).all(axis=1)
+    return _first(np.asarray(_strays(holdout, model, run)) | stalled)
 
 
 def _first(flags: np.ndarray) -> int | None:

@@ -98,3 +98,10 @@ def test_intervals_cover_95_per_cent_where_growth_also_swings_without_adding_up(
         growth = 0.3 + random.normal(size=swings.shape) + share * swings
         spectrum = jx.analysis.Spectrum.of(staged(growth), staged(np.ones(())))
         assert 0.92 < np.mean(np.abs(spectrum.exponents - 0.3) < spectrum.errors) < 0.98
+
+
+def test_a_run_that_rests_against_a_floor_has_no_exponents():
+    ramp = np.linspace(30, 1, 300)
+    model, state = jx.fit(jx.NVAR.of(1, taps=1, order=1), ramp)
+    with pytest.raises(jx.NumericalError, match="comes to rest against its limits"):
+        jx.lyapunov(model.limited((0, 40)), state, steps=500)
