@@ -12,7 +12,7 @@ from . import flows
 from .cases import CHANNELS, Case
 from .common import Report, free_programs, kept, machine, parser
 
-# The rule's one factor was set on the first four.
+# The rule was set on the first four.
 FLOWS = ("lorenz", "rossler", "halvorsen", "chua", "chen", "rucklidge", "sprott-b", "arneodo")
 NOISES = (0.0, 0.01, 0.1)
 RUNS, STEPS, TRIALS = 200, 20_000, 48
