@@ -20,7 +20,7 @@ ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
 
 def default_float() -> np.dtype:
     """float64 if JAX's flag allows it, else float32."""
-    dtype = jax.dtypes.canonicalize_dtype(float)
+    dtype = np.dtype(jax.dtypes.canonicalize_dtype(float))
     if dtype.itemsize == 8 and not devices.has_float64():
         raise DataError(
             "A TPU has no float64. Leave jax_enable_x64 off, or work on the CPU with "

@@ -47,7 +47,9 @@ class Scaling:
         if len(x) < 3:
             return cls(np.nan, np.nan, TOO_FEW_POINTS, scales, counts, fitted)
         line = np.polyfit(x, y, 1)
-        noise = np.sqrt(np.sum((y - np.polyval(line, x)) ** 2) / (len(x) - 2) / np.var(x) / len(x))
+        misses = y - np.polyval(line, x)
+        variance = float(misses @ misses) / (len(x) - 2)
+        noise = (variance / float(x.var()) / len(x)) ** 0.5
         half = len(x) // 2 + 1
         bend = abs(np.polyfit(x[:half], y[:half], 1)[0] - np.polyfit(x[-half:], y[-half:], 1)[0])
         straight = bend < 0.1 + 0.1 * line[0] and np.ptp(x) > np.log(3)

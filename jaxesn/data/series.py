@@ -110,7 +110,7 @@ def is_several(value: Any, channels: int | None = None) -> bool:
     """Whether `value` holds several series: a 3-D array, or a list that is not a list of rows."""
     if not isinstance(value, list | tuple):
         return getattr(value, "ndim", 0) == 3
-    first = np.shape(value[0]) if value else ()
+    first: tuple[int, ...] = np.shape(value[0]) if value else ()
     if len(first) != 1:
         return len(first) > 1
     if channels is not None:

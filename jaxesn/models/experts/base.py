@@ -30,7 +30,7 @@ class Guess(NamedTuple):
     def joined(cls, guesses: Sequence["Guess"]) -> "Guess":
         """Those from several sets of starts, as one."""
         values, spreads = zip(*guesses, strict=True)
-        return cls(*(np.concatenate(part) for part in (values, spreads)))  # type: ignore[arg-type]
+        return cls(*(np.concatenate(part) for part in (values, spreads)))
 
 
 class Expert(eqx.Module):
@@ -77,7 +77,7 @@ class Candidate(NamedTuple):
     def of(cls, expert: Expert, folds: Sequence[Fold]) -> "Candidate":
         """By fitting the expert again for each fold."""
         guesses = [
-            expert.fitted(fold.examples)(fold.past, fold.truth.shape[1], fold.coming)  # type: ignore[arg-type]
+            expert.fitted(fold.examples)(fold.past, fold.truth.shape[1], fold.coming)
             for fold in folds
         ]
         return cls(expert, Guess.joined(guesses))
