@@ -17,10 +17,7 @@ import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
 # Most of the suite's time goes into compiling, so it asks for less of the optimiser.
-QUICK = (
-    "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1 "
-    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
-)
+QUICK = "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 if "PYTEST_XDIST_WORKER" in os.environ:  # beside other workers, spare BLAS threads only spin
@@ -35,8 +32,6 @@ hypothesis.settings.load_profile("quick")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")
-    # With none of it a program compiles in half the time, and runs seven times as long.
-    jax.config.update("jax_disable_most_optimizations", not item.get_closest_marker("slow"))
 
 
 def pytest_runtest_teardown():
