@@ -125,9 +125,8 @@ def _siblings(model: Forecaster, items: list[np.ndarray], own: np.ndarray) -> np
         try:
             reservoir = model.reservoir.sibling(key, growth * model.reservoir.size, pace, gain=pace)
             for _ in range(_ATTEMPTS):
-                other = refit(model, data, reservoir, key=key, solver="qr", noise=noise, **changes)[
-                    0
-                ]
+                options = changes | {"noise": noise, "solver": "qr"}
+                other, _ = refit(model, data, reservoir, key=key, **options)
                 exponents = np.asarray(exponents_along(other, data, k).exponents)
                 if exponents[0] <= highest:
                     break
