@@ -125,7 +125,7 @@ def _siblings(model: Forecaster, items: list[np.ndarray], own: np.ndarray) -> np
         try:
             reservoir = model.reservoir.sibling(key, growth * model.reservoir.size, pace, gain=pace)
             for _ in range(_ATTEMPTS):
-                options = changes | {"noise": noise, "solver": "qr"}
+                options: dict[str, Any] = changes | {"noise": noise, "solver": "qr"}
                 other, _ = refit(model, data, reservoir, key=key, **options)
                 exponents = np.asarray(exponents_along(other, data, k).exponents)
                 if exponents[0] <= highest:
