@@ -22,7 +22,7 @@ from .state_space import StateSpace
 from .tweedie import by_tweedie
 
 _START_VARIANCES = (1.0, 0.1, 0.01, 0.001)  # in each pass, round the start that the last one found
-_LOST = 0.01  # the total variance in a gap, beyond which a smoother's linearisation fails
+_LOST = 1.0  # the total variance in a gap, at which a filter knows no more than the data's spread
 
 
 class Denoised(NamedTuple):

@@ -97,6 +97,15 @@ def test_denoising_takes_out_most_of_the_noise_and_fills_gaps(found, x, lorenz):
     np.testing.assert_allclose(traced.values, clean.values, atol=1e-8)
 
 
+def test_gaps_are_filled_where_the_orbit_passes_the_saddle(found, x, lorenz):
+    """There the filter's variance swells, though it has not lost the state."""
+    series, truth = x[SAMPLES:12_000].copy(), lorenz[SAMPLES:12_000]
+    heights = truth[300:5700, 2].reshape(6, -1)
+    for lowest in 300 + 900 * np.arange(6) + heights.argmin(axis=1):
+        series[lowest - 75 : lowest + 75] = np.nan
+    assert np.abs(jx.denoise(found.model, series).values - truth[:, :1])[200:].max() < 2
+
+
 def test_gaps_that_lose_the_state_have_honest_errors(found, x, lorenz):
     series, truth = x[SAMPLES:12_000].copy(), lorenz[SAMPLES:12_000, :1]
     series[:100] = series[2000:3500] = np.nan
