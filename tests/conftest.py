@@ -16,8 +16,13 @@ install_import_hook("jaxesn", "shape_checks.checked")
 import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
-# Most of the suite's time goes into compiling, so it asks for less of the optimiser.
-QUICK = "--xla_llvm_disable_expensive_passes=true --xla_backend_optimization_level=1"
+# Most of the suite's time goes into compiling. These halve it, and small programs run no slower.
+QUICK = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_disable_hlo_passes=tree_reduction_rewriter "
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,"
+    "-force-vector-interleave=1,-enable-epilogue-vectorization=false"
+)
 os.environ.setdefault("XLA_FLAGS", QUICK)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 if "PYTEST_XDIST_WORKER" in os.environ:  # beside other workers, spare BLAS threads only spin
@@ -51,12 +56,34 @@ def shared_programs(tmp_path_factory, worker_id):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def lorenz_orbit(rho, dt, substeps, steps):
+    """By Runge–Kutta in plain Python, so that no compiler's rounding leads it another way."""
+    h, point, points = dt / substeps, [1.0, 1.0, 20.0], []
+
+    def rate(x, y, z):
+        return 10 * (y - x), x * (rho - z) - y, x * y - 8 / 3 * z
+
+    def moved(point, slope, time):
+        return [p + time * s for p, s in zip(point, slope, strict=True)]
+
+    for _ in range(1000 + steps):
+        for _ in range(substeps):
+            slopes = [rate(*point)]
+            for time in (h / 2, h / 2, h):
+                slopes.append(rate(*moved(point, slopes[-1], time)))
+            point = moved(
+                point, [a + 2 * b + 2 * c + d for a, b, c, d in zip(*slopes, strict=True)], h / 6
+            )
+        points.append(point)
+    return np.array(points[1000:])
+
+
 @pytest.fixture(scope="session")
 def lorenz():
     """16,000 samples of the Lorenz system at dt 0.01."""
-    with jax.default_device(jax.devices("cpu")[0]):
-        points, _ = jx.orbit(jx.systems.lorenz(0.01), [1.0, 1.0, 20.0], 16_000, discard=1000)
-    return np.asarray(points)
+    points = lorenz_orbit(28, 0.01, 10, 16_000)
+    points.flags.writeable = False
+    return points
 
 
 @pytest.fixture(scope="session")
@@ -120,28 +147,11 @@ class Case(NamedTuple):
 def clear_case():
     """The Lorenz system from x, with every verdict on it far from its threshold.
 
-    At ρ = 26 the wings have wide holes, and 500 time units pin the zero exponent down. The orbit is
-    integrated in plain Python, so that no compiler's rounding leads it another way.
+    At ρ = 26 the wings have wide holes, and 500 time units pin the zero exponent down.
     """
-    dt, substeps, point, x = 0.025, 10, [1.0, 1.0, 20.0], []
-
-    def rate(x, y, z):
-        return 10 * (y - x), x * (26 - z) - y, x * y - 8 / 3 * z
-
-    def moved(point, slope, time):
-        return [p + time * s for p, s in zip(point, slope, strict=True)]
-
-    h = dt / substeps
-    for _ in range(21_000):
-        for _ in range(substeps):
-            slopes = [rate(*point)]
-            for time in (h / 2, h / 2, h):
-                slopes.append(rate(*moved(point, slopes[-1], time)))
-            point = moved(
-                point, [a + 2 * b + 2 * c + d for a, b, c, d in zip(*slopes, strict=True)], h / 6
-            )
-        x.append(point[0])
+    dt = 0.025
+    x = lorenz_orbit(26, dt, 10, 20_000)[:, 0]
     settings = {"spectral_radius": 0.3, "input_scale": 0.4, "bias_scale": 1.2, "leak": 0.5}
-    esn, x = jx.ESN.random(200, key=jax.random.key(0), **settings), np.array(x[1000:])
+    esn = jx.ESN.random(200, key=jax.random.key(0), **settings)
     fitted = jx.fit(esn, x, ridge=1e-16, noise=1e-4, dt=dt)
     return Case(jx.systems.lorenz(dt, rho=26.0), x, *fitted)
