@@ -48,7 +48,7 @@ Step = Annotated[float | None, Option(help="Time between rows; overrides a time 
 KeepOutliers = Annotated[
     bool, Option("--keep-outliers", help="Take codes such as -999, and wild samples, as data.")
 ]
-Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: 192]")]
+Trials = Annotated[int | None, Option(min=1, help="Settings to try.  [default: up to 192]")]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")]
 
 

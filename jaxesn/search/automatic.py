@@ -122,7 +122,8 @@ def autofit(
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
             not scored.
         key: The same key gives the same model; a fixed one by default.
-        trials: Settings to try, each with several ridges: 192, or with targets 128.
+        trials: Settings to try, each with several ridges. By default there are 128 with targets,
+            and else up to 192: the search ends when more no longer help.
         seconds: Try fewer if the search would take longer than this. The result then depends on
             the machine's speed, and the final fit comes on top.
         aim: `"forecast"`, or `"exponents"`: a state-space model if one explains the data, and else
@@ -153,6 +154,7 @@ def autofit(
     if targets is not None and aim != "forecast":
         raise DataError("aim is for a forecaster, and cannot go with targets.")
     usual_trials = _FORECASTER_TRIALS if targets is None else _FILTER_TRIALS
+    may_stop = trials is None and targets is None
     trials = as_count(usual_trials if trials is None else trials, "trials")
     size = _SIZES[aim] if size is None else as_count(size, "size")
 
@@ -162,6 +164,7 @@ def autofit(
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
+    search.may_stop = may_stop
     if families is None and trials < _LEAST_WITH_SLOW:
         search.keep(lambda family: not family.is_slow)
     _require_room(search, dataset)

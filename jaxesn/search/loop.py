@@ -33,6 +33,7 @@ _LEAST_FOR_APPEAL = 64  # trials; a smaller wide start says too little
 _APPEAL_BY = 1 / 8  # the share of its seconds, after which a second one would be cut short
 _SEEDED = 4  # of its parent's best settings, from which such a family starts
 _LEARNING = 0.8  # the share of a search's seconds by which the learners are to be done
+_PATIENCE, _LEAST_GAIN = 3 * GENERATION, 0.05  # trials, and what they must take off the best score
 _MOST_BATCHED = GENERATION  # more would wait for trials that are not yet proposed
 
 
@@ -85,6 +86,11 @@ def _structure(recipe: Recipe) -> tuple:
     return jax.tree.structure(recipe), [np.shape(leaf) for leaf in jax.tree.leaves(recipe)]
 
 
+def _has_stalled(tried: Sequence[Trial]) -> bool:
+    before, now = (min(trial.rank for trial in part) for part in (tried[:-_PATIENCE], tried))
+    return before - now < _LEAST_GAIN
+
+
 class Search:
     """The trials so far of several families, under one judge.
 
@@ -94,6 +100,7 @@ class Search:
         tried: Every trial, in order.
         appeal: Given the trials of the wide start, it may name a better judge. The search then
             begins again under that one.
+        may_stop: Whether to end once more trials no longer help, unless there is a pilot size.
         interrupted: Whether Ctrl-C ended the search.
     """
 
@@ -117,7 +124,7 @@ class Search:
             self.seconds = float(as_setting(seconds, "seconds", float, above=True))
         self.tried: list[Trial] = []
         self.appeal: Callable[[Sequence[Trial]], Judge | None] = lambda trials: None
-        self.interrupted = False
+        self.may_stop = self.interrupted = False
         self._shown = 0
         self._leads: list[Trial] = []
         self._pilot = any(len(family.sizes) > 1 for family in families)
@@ -234,6 +241,7 @@ class Search:
         if not self.parents or self._is_settled():
             return
         if self._pilot:
+            self.may_stop = False  # the trials that it saved would be run at full size
             # Time is shared unlike trials, since one at full size costs many of the pilot's.
             yield from self._refinements(total - at_full_size, self.seconds / 2, total, late)
             best = self.parents[: max(1, min(GENERATION, at_full_size // 2))]
@@ -286,12 +294,15 @@ class Search:
         self, end: int, deadline: float, total: int, late: list[Family]
     ) -> Iterator[list[Proposal]]:
         """Mutations until there are `end` trials of the `total`. Families leave `late` as they
-        join, and if they do better their offspring take over."""
-        tried = self.tried
+        join, sooner if the others stall, and if they do better their offspring take over."""
+        tried, began = self.tried, len(self.tried)
         while len(tried) < end and tried[-1].seconds < deadline:
             count = min(GENERATION, end - len(tried))
-            if late and max(len(tried) / end, tried[-1].seconds / deadline) > _LATE:
-                family = late.pop(0)
+            stalled = self.may_stop and len(tried) >= began + _PATIENCE and _has_stalled(tried)
+            if stalled and not late:
+                return
+            if late and (stalled or max(len(tried) / end, tried[-1].seconds / deadline) > _LATE):
+                family, began = late.pop(0), len(tried)
                 assert family.parent is not None
                 best = [trial for trial in self.ranked if trial.family == family.parent.name]
                 seeds = best[: min(count, _SEEDED)]

@@ -42,6 +42,14 @@ def test_white_noise_is_called_unpredictable():
     assert "Nothing is predictable" in str(found)
 
 
+def test_a_search_ends_when_trials_no_longer_help_unless_their_number_is_given():
+    noise, options = np.random.default_rng(0).normal(size=1500), {"size": 40, "progress": False}
+    families = [trial.family for trial in jx.autofit(noise, **options).trials]
+    assert len(families) < 128
+    assert "squares" in families
+    assert len(jx.autofit(noise, trials=128, **options).trials) == 128
+
+
 def test_several_series_with_gaps_in_float32(capsys):
     waves = [np.sin(0.3 * np.arange(n) + n).astype(np.float32) for n in (250, 450)]
     gappy = [waves[0], np.where(np.arange(400) % 97 == 50, np.nan, waves[1][:400])]
