@@ -27,6 +27,7 @@ from .errors import ModelFileError as ModelFileError
 from .errors import NumericalError as NumericalError
 from .errors import PrecisionWarning as PrecisionWarning
 from .errors import RangeWarning as RangeWarning
+from .estimation import control as control
 from .estimation import denoise as denoise
 from .estimation import kalman as kalman
 from .evaluation import nmse as nmse

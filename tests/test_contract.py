@@ -34,6 +34,15 @@ KINDS = {
     "differenced local": lambda: differenced(jx.Local(network(60, 3), groups=3, halo=1)),
     "coder": lambda: jx.reservoirs.ArithmeticCoder.of([0.3, 0.7], [-1, 1], units=2),
 }
+CELLS = {
+    "es2n": lambda: jx.reservoirs.ES2N.of(network(60, 3).replace(leak=0.9), key=KEY),
+    "euler": lambda: jx.reservoirs.Euler.of(network(60, 3), diffusion=1.0),
+    "legendre": lambda: jx.reservoirs.Legendre.of(3, order=4, window=4),
+    "oscillators": lambda: jx.reservoirs.Oscillators.of(network(60, 3), 1.0, 1.0),
+    "timescales": lambda: jx.reservoirs.Timescales.of(network(60, 3), np.linspace(1, 0.5, 60)),
+    "plastic": lambda: jx.reservoirs.Plastic.of(network(60, 3), rotating_wave(200) / 8),
+}
+KINDS |= CELLS
 LEARNERS = ["nvar", "deep", "augmented", "local"]
 
 
@@ -65,7 +74,7 @@ def rotating_wave(length):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "coder"])
 def test_fitting_saving_and_sweeping(kind, lorenz, tmp_path):
-    whole = rotating_wave(1510) if kind == "shared" else lorenz[:1510]
+    whole = rotating_wave(1510) if kind in ("shared", "legendre") else lorenz[:1510]
     reservoir, series, truth = KINDS[kind](), whole[:1500], whole[1500:]
     model, state = jx.fit(reservoir, series, ridge=1e-9, washout=100, increment=True)
     assert_allclose(jx.synchronize(model, series), state, atol=1e-12)
@@ -96,8 +105,10 @@ def gappy(lorenz, channels):
     return series
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("targets", [False, True], ids=["forecaster", "filter"])
+@pytest.mark.parametrize(
+    ("kind", "targets"),
+    [(kind, False) for kind in KINDS] + [(kind, True) for kind in KINDS if kind not in CELLS],
+)
 def test_a_fit_is_the_same_whole_in_pieces_and_under_jit(kind, targets, lorenz, monkeypatch):
     monkeypatch.setattr(stream, "BLOCK_ROWS", 512)
     reservoir = KINDS[kind]()
@@ -172,5 +183,5 @@ def test_verify_finds_the_lorenz_system(kind, lorenz):
 def test_every_built_in_kind_is_covered_here_and_by_a_kept_file():
     built_in = {x for x in vars(jx.reservoirs).values() if isinstance(x, type)} - {jx.Reservoir}
     assert {type(make()) for make in KINDS.values()} == built_in
-    kept = (jx.load(path)[0] for path in Path(__file__).with_name("io").glob("format-1/*.npz"))
+    kept = (jx.load(path)[0] for path in Path(__file__).with_name("io").glob("format-*/*.npz"))
     assert {type(m.reservoir) for m in kept if hasattr(m, "reservoir")} == built_in

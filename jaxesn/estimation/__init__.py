@@ -1,10 +1,12 @@
-"""Estimating true states through noise: Kalman filters, and the models that are fitted by them."""
+"""Estimating states and constants through noise, and steering: Kalman filters, the models that are
+fitted by them, and control."""
 
 from .denoising import Denoised, denoise
 from .fields import Equations, Field, Units
 from .filtering import Estimate, kalman
 from .recipes import StateSpaceRecipe
 from .state_space import StateSpace
+from .steering import Plan, control
 from .tracker import Tracker
 
 __all__ = [
@@ -12,10 +14,12 @@ __all__ = [
     "Equations",
     "Estimate",
     "Field",
+    "Plan",
     "StateSpace",
     "StateSpaceRecipe",
     "Tracker",
     "Units",
+    "control",
     "denoise",
     "kalman",
 ]

@@ -22,6 +22,7 @@ from ..models.experts.seasons import Seasons
 from ..models.feedback import Feedback
 from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
+from ..reservoirs.cells import ES2N, Euler, Legendre, Oscillators, Plastic, Timescales
 from ..weights import Dense, Diagonals, SparseRows
 
 # Their names and fields are part of the format.
@@ -30,6 +31,7 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
     for kinds in (
         (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Corridor, Linear, Tiled),
         (ESN, NVAR, Deep, Local, Augmented, Differenced, ArithmeticCoder),
+        (ES2N, Euler, Legendre, Oscillators, Plastic, Timescales),
         (StateSpace, Tracker, Equations, Field, Units, Plant, Plants, Feedback),
         (Blend, Calibration, Analogues, Autoregression, Readouts, Runs, Seasons),
         (Dense, Diagonals, SparseRows),

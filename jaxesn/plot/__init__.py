@@ -4,12 +4,13 @@ from .diagnoses import diagnosis
 from .evidence import diagrams, eigenvalues, exponents, states
 from .fractal import density, scaling, support_vectors, surface, symbol_states
 from .outlooks import backtest, outlook
+from .plans import plan
 from .search import heatmap
 from .series import attractor, distribution, forecast
 from .style import MODEL, TRUTH
 
 __all__ = [
     "MODEL", "TRUTH", "attractor", "backtest", "density", "diagnosis", "diagrams",
-    "distribution", "eigenvalues", "exponents", "forecast", "heatmap", "outlook", "scaling",
-    "states", "support_vectors", "surface", "symbol_states",
+    "distribution", "eigenvalues", "exponents", "forecast", "heatmap", "outlook", "plan",
+    "scaling", "states", "support_vectors", "surface", "symbol_states",
 ]  # fmt: skip

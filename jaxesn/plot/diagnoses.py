@@ -20,11 +20,7 @@ def diagnosis(result: Diagnosis, *, axes: Sequence[Any] | None = None) -> list[A
     Returns:
         The three Axes.
     """
-    if axes is None:
-        from matplotlib import pyplot
-
-        axes = pyplot.subplots(1, 3, figsize=(12, 3.4), layout="constrained")[1]
-    panels = list(map(style.axes, axes))
+    panels = style.panels(axes, columns=3, figsize=(12, 3.4))
     for draw, ax in zip((_surrogates, _exponents, _forecasts), panels, strict=True):
         draw(result, ax)
     return panels

@@ -15,6 +15,15 @@ def axes(ax: Any) -> Any:
     return ax
 
 
+def panels(given: Any, rows: int = 1, columns: int = 1, **options: Any) -> list[Any]:
+    """The given Axes, or those of a new figure."""
+    if given is None:
+        from matplotlib import pyplot
+
+        given = pyplot.subplots(rows, columns, layout="constrained", **options)[1]
+    return list(map(axes, given))
+
+
 def literal(text: str) -> str:
     """A user's text, which Matplotlib would otherwise read as mathematics."""
     return text.replace("$", r"\$")

@@ -2,6 +2,7 @@
 
 from .augmented import Augmented
 from .base import Reservoir, drive
+from .cells import ES2N, Euler, Legendre, Oscillators, Plastic, Timescales
 from .coder import ArithmeticCoder
 from .deep import Deep
 from .differenced import Differenced
@@ -10,6 +11,6 @@ from .local import Local
 from .nvar import NVAR
 
 __all__ = [
-    "ACTIVATIONS", "ESN", "NVAR", "ArithmeticCoder", "Augmented", "Deep", "Differenced", "Local",
-    "Reservoir", "drive",
+    "ACTIVATIONS", "ES2N", "ESN", "NVAR", "ArithmeticCoder", "Augmented", "Deep", "Differenced",
+    "Euler", "Legendre", "Local", "Oscillators", "Plastic", "Reservoir", "Timescales", "drive",
 ]  # fmt: skip

@@ -287,14 +287,29 @@ class ESN(Reservoir):
     def advance(self, state: Array, item: Array) -> Array:
         return self._update(state, item if self.inputs > linalg.FEW else self._embed(item))
 
+    def recurrent(self, state: Float[Array, " size"]) -> Float[Array, " size"]:
+        """A r."""
+        return self._scaled(self.weights.mv(state))
+
+    def excitation(
+        self, state: Float[Array, " size"], u: Float[Array, " inputs"]
+    ) -> Float[Array, " size"]:
+        """A r + W_in u + b."""
+        return self._excited(state, self._embed(u))
+
+    def activated(self, excitation: Float[Array, " size"]) -> Float[Array, " size"]:
+        """σ of it."""
+        sigma = self.activation
+        return (ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma)(excitation)
+
     def _embed(self, u: Array) -> Array:
         return linalg.combine(self.input_rows, self.input_scale * u)
 
+    def _excited(self, state: Array, embedded: Array) -> Array:
+        return self.recurrent(state) + embedded + self.bias_scale * self.bias
+
     def _update(self, state: Array, embedded: Array) -> Array:
-        sigma = self.activation
-        sigma = ACTIVATIONS[sigma].function if isinstance(sigma, str) else sigma
-        total = self._scaled(self.weights.mv(state)) + embedded + self.bias_scale * self.bias
-        return (1 - self.leak) * state + self.leak * sigma(total)
+        return (1 - self.leak) * state + self.leak * self.activated(self._excited(state, embedded))
 
     def _scaled(self, x: Array) -> Array:
         return x if self.spectral_radius is None else self.spectral_radius * x

@@ -31,11 +31,11 @@ def test_a_reloaded_model_forecasts_bit_for_bit(tmp_path, lorenz, topology, dtyp
     assert np.array_equal(jx.forecast(*loaded, 50)[0], jx.forecast(*fitted, 50)[0])
 
 
-KEPT = sorted(Path(__file__).with_name("format-1").iterdir())
+KEPT = sorted(Path(__file__).parent.glob("format-*/*.npz"))
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
-def test_files_of_format_1_still_forecast_the_same(path):
+def test_kept_files_of_each_format_still_forecast_the_same(path):
     expected = jx.io.load_metadata(path)["forecast"]
     model, state = jx.load(path)
     if path.stem == "ensemble":
