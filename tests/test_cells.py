@@ -91,9 +91,8 @@ def test_intrinsic_plasticity(esn, parts):
     )
     adapted = Plastic.of(esn.replace(leak=1.0), INPUTS, mean=mu, spread=sigma, epochs=100)
     states = jx.drive(adapted, INPUTS)[0]
-    assert_allclose(
-        [states.mean(axis=0), states.std(axis=0)], np.c_[[mu, sigma]] + 0 * b, atol=0.03
-    )
+    assert_allclose(states.mean(axis=0), mu, atol=0.03)
+    assert_allclose(states.std(axis=0), sigma, atol=0.03)
 
 
 def test_draws_and_siblings_keep_the_settings(esn):

@@ -1,6 +1,7 @@
 """Estimating states and constants through noise, and steering: Kalman filters, the models that are
 fitted by them, and control."""
 
+from .constants import fit_constants
 from .denoising import Denoised, denoise
 from .fields import Equations, Field, Units
 from .filtering import Estimate, kalman
@@ -21,5 +22,6 @@ __all__ = [
     "Units",
     "control",
     "denoise",
+    "fit_constants",
     "kalman",
 ]

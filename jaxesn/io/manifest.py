@@ -24,6 +24,7 @@ from ..readouts import Linear, Tiled
 from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
 from ..reservoirs.cells import ES2N, Euler, Legendre, Oscillators, Plastic, Timescales
 from ..weights import Dense, Diagonals, SparseRows
+from .physics import AbsentPhysics
 
 # Their names and fields are part of the format.
 _BUILT_IN: dict[str, type[eqx.Module]] = {
@@ -34,7 +35,7 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
         (ES2N, Euler, Legendre, Oscillators, Plastic, Timescales),
         (StateSpace, Tracker, Equations, Field, Units, Plant, Plants, Feedback),
         (Blend, Calibration, Analogues, Autoregression, Readouts, Runs, Seasons),
-        (Dense, Diagonals, SparseRows),
+        (Dense, Diagonals, SparseRows, AbsentPhysics),
     )
     for kind in kinds
 }

@@ -14,9 +14,11 @@ from .._backend.tracing import to_device
 from ..atomic import replacing
 from ..checks import ENABLE_X64, default_float
 from ..errors import DataError, ModelFileError
+from ..maps import Map
 from ..models import Ensemble, Model
 from .manifest import assemble, describe
 from .migrations import FORMAT, migrate
+from .physics import with_physics, without_physics
 
 _LARGEST = 2**34  # bytes that a file may unpack to: a dense network of 46,000 units
 
@@ -44,7 +46,7 @@ def save(
     arrays = {"state": np.asarray(state)}
     manifest: dict[str, Any] = {
         "jaxesn": FORMAT,
-        "model": describe(model, "model", arrays),
+        "model": describe(without_physics(model), "model", arrays),
         "stack": model.stack_shape,
         "metadata": dict(metadata or {}),
     }
@@ -54,15 +56,22 @@ def save(
         np.savez(file, **members)
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Any, Float[Array, "*starts dim"]]:
+def load(
+    path: str | os.PathLike[str], *, physics: Map | None = None
+) -> tuple[Any, Float[Array, "*starts dim"]]:
     """Read a file that `save` wrote, in this version or an earlier one. Nothing in it is run.
+
+    Args:
+        path: The file.
+        physics: For a model that corrects some, the same equations again. Their constants and
+            their step are taken from the file.
 
     Returns:
         The model or ensemble, and its state.
 
     Raises:
         ModelFileError: If the file is damaged or of a newer format, if it holds a class that is not
-            registered, or if it is float64 and JAX's flag is off.
+            registered, if it is float64 and JAX's flag is off, or if it needs other physics.
     """
     with _opened(path) as (manifest, archive):
         arrays = {name: archive[name] for name in archive if name != "manifest"}
@@ -70,7 +79,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Any, Float[Array, "*starts dim"]
             raise ModelFileError(
                 f"{path} holds a float64 model, which float32 would spoil. Call {ENABLE_X64} first."
             )
-        return to_device(assemble(manifest["model"], arrays, tuple(manifest["stack"])))
+        model, state = to_device(assemble(manifest["model"], arrays, tuple(manifest["stack"])))
+    return with_physics(model, physics, path), state
 
 
 def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from .forecaster import Forecaster
 from .forecasting import corrections, forecast
 from .intervals import Interval, intervals
 from .model import Fitting, Model, State
+from .physics import Physics, constants
 from .recipes import Recipe, RidgeRecipe
 from .residuals import residuals
 from .simulation import simulate
@@ -29,9 +30,11 @@ __all__ = [
     "Interval",
     "LastValue",
     "Model",
+    "Physics",
     "Recipe",
     "RidgeRecipe",
     "State",
+    "constants",
     "corrections",
     "fit",
     "fit_pieces",

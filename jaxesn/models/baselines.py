@@ -1,11 +1,13 @@
 """First guesses at the next sample, which a readout is fitted to correct."""
 
 import abc
+from typing import Self
 
 import equinox as eqx
 from jaxtyping import Array, Float
 
 from ..checks import require_shape
+from ..data import Scaling
 
 
 class Baseline(eqx.Module):
@@ -13,6 +15,10 @@ class Baseline(eqx.Module):
 
     @abc.abstractmethod
     def __call__(self, last: Float[Array, " channels"]) -> Float[Array, " channels"]: ...
+
+    def scaled_by(self, scaling: Scaling) -> Self:
+        """The baseline for a model with this scaling."""
+        return self
 
 
 class LastValue(Baseline):

@@ -20,6 +20,7 @@ from ..data.ranges import LIMIT_ROOM, Corridor, Guard
 from ..data.series import Series
 from ..data.stream import from_pieces
 from ..errors import DataError, HistoryWarning, NumericalError
+from ..maps import Map
 from ..reservoirs import Reservoir
 from .blend import Blend
 from .calibration import Calibration
@@ -27,6 +28,7 @@ from .experts.examples import Examples
 from .filters import Filter
 from .forecaster import Forecaster, require_forecaster
 from .model import Model
+from .physics import step_for
 from .recipes import Recipe, RidgeRecipe
 from .screening import without_bad_samples
 from .synchronizing import synchronize
@@ -44,6 +46,7 @@ class FitOptions(TypedDict, total=False):
     noise: ArrayLike
     key: PRNGKeyArray | None
     increment: bool
+    physics: Map | None
     standardize: bool
     intercept: bool
     solver: str
@@ -80,6 +83,7 @@ def fit(
     noise: ArrayLike = 0.0,
     key: PRNGKeyArray | None = None,
     increment: bool = False,
+    physics: Map | None = None,
     standardize: bool = True,
     intercept: bool = True,
     solver: str = "auto",
@@ -105,6 +109,8 @@ def fit(
             channel's own. It teaches the model to return to the attractor.
         key: For the noise; a fixed one by default.
         increment: Fit the change from one sample to the next.
+        physics: Imperfect equations, such as a `systems.Flow`, whose coordinates are the channels.
+            The readout is fitted to what their step misses, and `dt` is theirs.
         standardize: Give the reservoir inputs of zero mean and unit variance.
         intercept: Fit a constant term, which the ridge does not penalise.
         solver: `"qr"`, `"normal"`, or `"auto"`: normal equations where they are safe, else QR.
@@ -125,11 +131,13 @@ def fit(
         noise=noise,
         key=key,
         increment=increment,
+        physics=physics,
         standardize=standardize,
         intercept=intercept,
         solver=solver,
         chunk=chunk,
     )
+    dt = dt if physics is None else step_for(physics, series, dt)
     options = _data_options(reservoir, washout=washout, dt=dt, known=known)
     if not isinstance(series, Iterator):
         return fit_recipe(recipe, Dataset.of(series, targets, **options))
@@ -172,8 +180,10 @@ def fit_pieces(
         DataError: As `fit` does; and if a long series is to be fitted under a transformation.
         NumericalError: If the fit ends in NaN or infinity.
     """
+    recipe, physics = RidgeRecipe.of(reservoir, **options), options.get("physics")
+    dt = dt if physics is None else step_for(physics, None, dt)
     data = from_pieces(pieces, **_data_options(reservoir, washout=washout, dt=dt, known=known))
-    return fit_recipe(RidgeRecipe.of(reservoir, **options), data)
+    return fit_recipe(recipe, data)
 
 
 def refit(
@@ -257,9 +267,9 @@ def _ridge_like(model: Forecaster, reservoir: Reservoir, changes: dict[str, Any]
         "intercept": how.intercept,
     }
     recipe = RidgeRecipe.of(reservoir, **(options | changes))
-    return (
-        recipe if "increment" in changes else dataclasses.replace(recipe, baseline=model.baseline)
-    )
+    if {"increment", "physics"} & set(changes):
+        return recipe
+    return dataclasses.replace(recipe, baseline=model.baseline)
 
 
 def fit_recipe(recipe: Recipe, data: Dataset | Stream) -> tuple[Any, Float[Array, " dim"]]:

@@ -21,6 +21,7 @@ from ..reservoirs import Reservoir
 from .blend import Blend
 from .calibration import Calibration
 from .model import Fitting, Model, State
+from .physics import Physics
 
 if TYPE_CHECKING:
     from .recipes import Recipe
@@ -94,6 +95,11 @@ class Forecaster(Model, Map):
         spread = np.asarray(self.spread)
         residual = np.asarray(self.fitting.residual) * np.asarray(self.scaling.scale)
         return np.where(self.is_known, 0, residual / np.where(spread > 0, spread, np.inf))
+
+    @property
+    def physics(self) -> Map | None:
+        """The equations that it corrects, if any. `models.constants` lists their constants."""
+        return self.baseline.system if isinstance(self.baseline, Physics) else None
 
     @property
     def dynamics(self) -> Map:

@@ -20,6 +20,7 @@ from ..data import Block, Dataset, Scaling, Statistics, Stream
 from ..data.ranges import Guard
 from ..data.scaling import center_and_spread
 from ..errors import DataError
+from ..maps import Map
 from ..readouts import SOLVERS, choose_solver
 from ..reservoirs import Reservoir
 from ..weights import pad_to_common_width
@@ -28,6 +29,7 @@ from .cross_validation import held_out_errors
 from .filters import Filter
 from .forecaster import Forecaster
 from .model import Fitting, Model
+from .physics import Physics
 from .regressions import Method, Progress, Regressions, Rows, regressions
 
 
@@ -127,6 +129,7 @@ class RidgeRecipe(Recipe):
         noise: ArrayLike = 0.0,
         key: PRNGKeyArray | None = None,
         increment: bool = False,
+        physics: Map | None = None,
         standardize: bool = True,
         intercept: bool = True,
         solver: str = "auto",
@@ -146,8 +149,12 @@ class RidgeRecipe(Recipe):
         ridges = as_setting(ridge, "ridge", dtype, shape=np.shape(ridge)[:1] if several else ())
         jitter = as_setting(noise, "noise", dtype)
         noisy = not is_concrete(jitter) or bool(jitter > 0)
-        baseline = None
-        if not is_concrete(increment):
+        baseline: Baseline | None = None
+        if physics is not None:
+            if not is_concrete(increment) or increment:
+                raise DataError("Give physics or increment, not both: each is the first guess.")
+            baseline = Physics.of(physics, reservoir.inputs, dtype)
+        elif not is_concrete(increment):
             baseline = LastValue(jnp.asarray(increment, bool).astype(dtype))
         elif increment:
             baseline = LastValue(staged(np.ones((), dtype)))
@@ -175,7 +182,9 @@ class RidgeRecipe(Recipe):
     def planned(self, data: Dataset | Stream) -> Self:
         reservoir, rows, width = self.reservoir, data.samples, self.width
         if data.targets is not None and self.baseline is not None:
-            raise DataError("increment is for a forecaster, and cannot go with targets.")
+            raise DataError(
+                "increment and physics are for a forecaster, and cannot go with targets."
+            )
         if data.targets is None and (sites := reservoir.site_layout) is not None:
             rows *= sites.groups if sites.shared else 1
             width //= sites.groups
@@ -232,7 +241,7 @@ class RidgeRecipe(Recipe):
                 spread=statistics.spread,
                 dt=block.dt,
                 fitting=fitting,
-                baseline=self.baseline,
+                baseline=self.baseline and self.baseline.scaled_by(scaling),
                 limits=limits,
                 corridor=corridor,
                 known=block.known,
@@ -286,7 +295,7 @@ class RidgeRecipe(Recipe):
         if block.targets is None:
             targets = block.own(jnp.roll(scaled, -1, axis=0))
             if self.baseline is not None:
-                targets -= jax.vmap(self.baseline)(inputs)
+                targets -= jax.vmap(self.baseline.scaled_by(scaling))(inputs)
             return Rows(inputs, targets, block.ends(), fitted)
         targets = target_scaling.encode_gaps(block.own(block.targets))
         present = ~jnp.isnan(targets)

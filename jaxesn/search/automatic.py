@@ -20,11 +20,14 @@ from ..data.ranges import Guard
 from ..data.series import Series
 from ..data.statistics import mean_period, trending
 from ..errors import DataError
+from ..estimation import fit_constants
 from ..evaluation import FilterObjective, ForecastObjective, Objective, Quality
 from ..evaluation.holdout import PARTS, SHORT, SHORTEST
 from ..evaluation.objectives import objective_for
 from ..evaluation.quality import linear_filter_nmse
+from ..maps import Map
 from ..models.fitting import fit_recipe
+from ..models.physics import require_map, step_for
 from ..reservoirs import Reservoir
 from . import blending, finalists
 from .families import Family, Problem, families_for
@@ -62,6 +65,8 @@ class ForecasterOptions(FilterOptions, total=False):
     """The keywords of `autofit` without targets."""
 
     known: Sequence[int | str]
+    physics: Map | None
+    free: Sequence[str] | None
     aim: str
     horizon: int | None
 
@@ -81,6 +86,8 @@ def autofit(
     reservoir: Reservoir | None = None,
     families: Sequence[type[Family] | str] | None = None,
     known: Sequence[int | str] = (),
+    physics: Map | None = None,
+    free: Sequence[str] | None = None,
     key: PRNGKeyArray | None = None,
     trials: int | None = None,
     seconds: float | None = None,
@@ -121,6 +128,9 @@ def autofit(
             targets `"feedback"`; `"nvar"` is tried only when named.
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
             not scored.
+        physics: Imperfect equations for the network to correct: a `systems.Flow` or any map whose
+            coordinates are the channels. `dt` is theirs.
+        free: Which of their `models.constants` to fit first; by default all.
         key: The same key gives the same model; a fixed one by default.
         trials: Settings to try, each with several ridges. By default there are 128 with targets,
             and else up to 192: the search ends when more no longer help.
@@ -158,11 +168,16 @@ def autofit(
     trials = as_count(usual_trials if trials is None else trials, "trials")
     size = _SIZES[aim] if size is None else as_count(size, "size")
 
+    if physics is None and free is not None:
+        raise DataError("free names constants of the physics, so give physics too.")
+    dt = dt if physics is None else step_for(require_map(physics), series, dt)
     dataset = _dataset(series, targets, reservoir, washout=washout, dt=dt, known=known)
     dataset, screening = dataset.screened(keep_outliers)
     objective = objective_for(dataset, washout, horizon, folds=None)
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
+    if physics is not None:
+        problem = dataclasses.replace(problem, physics=fit_constants(physics, dataset.series, free))
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
     search.may_stop = may_stop
     if families is None and trials < _LEAST_WITH_SLOW:

@@ -12,8 +12,10 @@ from ..data.labels import Labels
 from ..data.outliers import Screening
 from ..estimation import StateSpace
 from ..evaluation import ForecastObjective, Objective, Quality
+from ..maps import Map
 from ..models import Blend, Filter, Forecaster, Recipe, forecast, intervals
 from ..models.forecasting import Known
+from ..models.physics import constants
 from .families import StateSpaces
 from .trials import Trial
 
@@ -109,6 +111,8 @@ class Found(_Found):
             lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):
             lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
+        if self.model.physics is not None:
+            lines.append(textwrap.fill(_physics_in_words(self.model.physics), 100))
         if self.note:
             lines.append(self.note)
         if self.best.limited:
@@ -140,6 +144,12 @@ class Found(_Found):
             )
         findings = [model.findings()] if isinstance(model, StateSpace) else self.verdicts
         return " ".join([f"{sentence}.", *findings])
+
+
+def _physics_in_words(physics: Map) -> str:
+    named = [f"{name} {float(x):.5g}" for name, x in constants(physics).items() if x.ndim == 0]
+    listed = f", whose constants are {', '.join(named)}" if named else ""
+    return f"It corrects the physics{listed}."
 
 
 @dataclasses.dataclass(frozen=True)

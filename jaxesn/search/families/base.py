@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, PRNGKeyArray
 
 from ...data import Dataset
+from ...maps import Map
 from ...models import Recipe
 from ...reservoirs import Reservoir
 from ..space import Settings, Space
@@ -29,6 +30,7 @@ class Problem:
         size: The number of units that was asked for.
         reservoir: The caller's own, if one was given.
         draw_key, noise_key: For random weights, and for the noise of training.
+        physics: Equations that every model is to correct, if any.
     """
 
     dataset: Dataset
@@ -39,6 +41,7 @@ class Problem:
     reservoir: Reservoir | None
     draw_key: PRNGKeyArray
     noise_key: PRNGKeyArray
+    physics: Map | None = None
 
     @property
     def closes_loop(self) -> bool:

@@ -18,7 +18,7 @@ class Changes(DrawnFamily):
 
     @classmethod
     def offered(cls, problem: Problem, earlier: Sequence[Family]) -> list[Self]:
-        if problem.aim != "forecast" or not problem.trending.any():
+        if problem.aim != "forecast" or problem.physics or not problem.trending.any():
             return []
         families = []
         for plain in EchoState.offered(problem, ()):

@@ -37,7 +37,7 @@ class RidgeFamily(Family):
             self.space["noise"] = Range(
                 rounding / 10, 0.5, step=0.8, zero=True, steadies=True, smoothness=4
             )
-            self.space["increment"] = Choice((True, False))
+            self.space["increment"] = Choice((False,) if problem.physics else (True, False))
         else:  # both only serve a closed loop
             self.space["noise"], self.space["increment"] = Choice((0.0,)), Choice((False,))
 
@@ -51,6 +51,7 @@ class RidgeFamily(Family):
             ridge=settings["ridge"],
             noise=settings["noise"],
             increment=settings["increment"],
+            physics=self.problem.physics,
             key=self.problem.noise_key,
             solver="qr",
             several=True,
