@@ -15,6 +15,7 @@ from . import systems as systems
 from . import verification as verification
 from . import weights as weights
 from ._backend.switch import pure_jax as pure_jax
+from .analysis import bifurcations as bifurcations
 from .analysis import equilibria as equilibria
 from .analysis import lyapunov as lyapunov
 from .diagnosis import diagnose as diagnose

@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ install_import_hook("jaxesn", "shape_checks.checked")
 import jaxesn as jx  # noqa: E402
 
 jax.config.update("jax_enable_x64", True)
-# Most of the suite's time goes into compiling. These halve it, and small programs run no slower.
+# Most of the suite's time goes into compiling. These cut it, and small programs run no slower.
 QUICK = (
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_disable_hlo_passes=tree_reduction_rewriter "
@@ -32,6 +33,18 @@ hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None
 )
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests in tests/long.txt")
+
+
+def pytest_collection_modifyitems(config, items):
+    lines = Path(__file__).with_name("long.txt").read_text("utf-8").splitlines()
+    listed = re.compile("|".join(line for line in lines if line and not line.startswith("#")))
+    for item in items:
+        if listed.match(item.name) and not config.getoption("--long"):
+            item.add_marker(pytest.mark.skip(reason="runs with --long"))
 
 
 def pytest_runtest_setup(item):

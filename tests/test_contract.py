@@ -40,6 +40,7 @@ CELLS = {
     "legendre": lambda: jx.reservoirs.Legendre.of(3, order=4, window=4),
     "oscillators": lambda: jx.reservoirs.Oscillators.of(network(60, 3), 1.0, 1.0),
     "timescales": lambda: jx.reservoirs.Timescales.of(network(60, 3), np.linspace(1, 0.5, 60)),
+    "modulated": lambda: jx.reservoirs.Modulated(network(30, 2), jax.numpy.array(0.5), 2),
     "plastic": lambda: jx.reservoirs.Plastic.of(network(60, 3), rotating_wave(200) / 8),
 }
 KINDS |= CELLS

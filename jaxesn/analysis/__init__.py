@@ -9,13 +9,17 @@ from .exponents import Spectrum, growth_rates, kaplan_yorke
 from .homology import Homology, diagram_distance, homology, landmarks
 from .lyapunov import lyapunov
 from .newton import Newton, newton
+from .parameters import Bifurcations, Branch, Event, Tipping, bifurcations
 from .projection import Projection, principal_components
 from .scaling import Scaling
 from .trust import ModelSpectrum, Trust, trust
 
 __all__ = [
+    "Bifurcations",
     "Boxes",
+    "Branch",
     "Equilibrium",
+    "Event",
     "Homology",
     "Listener",
     "ModelSpectrum",
@@ -23,7 +27,9 @@ __all__ = [
     "Projection",
     "Scaling",
     "Spectrum",
+    "Tipping",
     "Trust",
+    "bifurcations",
     "conditional_exponents",
     "correlation_dimension",
     "count_boxes",

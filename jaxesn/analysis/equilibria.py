@@ -25,6 +25,7 @@ from .homology import farthest_points
 from .newton import Newton, newton
 
 _FAR = 0.5
+_CONVERGED = 10  # times the root of rounding, in a state
 
 
 @jax.tree_util.register_dataclass
@@ -113,6 +114,16 @@ def equilibria(
     if model is not None and model.dimension != system.dimension:
         points = [_in_terms_of(model, point) for point in points]
     return [_tidied(point, tolerance) for point in points] if concrete else points
+
+
+def equilibrium_near(model: Forecaster, guess: np.ndarray) -> Equilibrium | None:
+    """What Newton's method finds from a guess in the data's units. Its `distance` is NaN."""
+    system = unnamed(model).unguarded()
+    run, place = pick(jax.device_get(_search(system, guess[None].astype(model.dtype))), 0)
+    if not run.residual < _CONVERGED * np.finfo(model.dtype).eps ** 0.5:
+        return None
+    with np.errstate(all="ignore"):  # a network without memory has multipliers of zero
+        return _equilibrium(system, run, place, np.nan, True)
 
 
 def _in_terms_of(model: Forecaster, point: Any) -> Equilibrium:

@@ -20,8 +20,9 @@ from ..models.experts.readouts import Readouts
 from ..models.experts.runs import Runs
 from ..models.experts.seasons import Seasons
 from ..models.feedback import Feedback
+from ..models.parametric import Variation
 from ..readouts import Linear, Tiled
-from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local
+from ..reservoirs import ESN, NVAR, ArithmeticCoder, Augmented, Deep, Differenced, Local, Modulated
 from ..reservoirs.cells import ES2N, Euler, Legendre, Oscillators, Plastic, Timescales
 from ..weights import Dense, Diagonals, SparseRows
 from .physics import AbsentPhysics
@@ -32,7 +33,7 @@ _BUILT_IN: dict[str, type[eqx.Module]] = {
     for kinds in (
         (Ensemble, Forecaster, Filter, Fitting, Scaling, LastValue, Corridor, Linear, Tiled),
         (ESN, NVAR, Deep, Local, Augmented, Differenced, ArithmeticCoder),
-        (ES2N, Euler, Legendre, Oscillators, Plastic, Timescales),
+        (ES2N, Euler, Legendre, Oscillators, Plastic, Timescales, Modulated, Variation),
         (StateSpace, Tracker, Equations, Field, Units, Plant, Plants, Feedback),
         (Blend, Calibration, Analogues, Autoregression, Readouts, Runs, Seasons),
         (Dense, Diagonals, SparseRows, AbsentPhysics),

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .._backend import rollouts
 from .._backend.tracing import array_module
@@ -21,6 +21,7 @@ from ..reservoirs import Reservoir
 from .blend import Blend
 from .calibration import Calibration
 from .model import Fitting, Model, State
+from .parametric import Variation, at_value
 from .physics import Physics
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class Forecaster(Model, Map):
         blend: What `forecast` weighs against the free run, if anything. As a map, and to every
             analysis, the model is its closed loop alone.
         calibration: The errors of its held-out forecasts, from which `intervals` come.
+        variation: For a model with a control parameter, what `bifurcations` needs.
     """
 
     mean: Float[Array, " channels"]
@@ -71,6 +73,7 @@ class Forecaster(Model, Map):
     known: tuple[int, ...] = eqx.field(static=True, default=(), kw_only=True)
     blend: Blend | None = eqx.field(default=None, kw_only=True)
     calibration: Calibration | None = eqx.field(default=None, kw_only=True)
+    variation: Variation | None = eqx.field(default=None, kw_only=True)
 
     def __check_init__(self) -> None:
         for statistic in (self.mean, self.spread):
@@ -105,6 +108,17 @@ class Forecaster(Model, Map):
     def dynamics(self) -> Map:
         """The map whose exponents and equilibria are the model's: by default the closed loop."""
         return self.without_blend()
+
+    def at(self, value: ArrayLike) -> "Forecaster":
+        """The ordinary model at one value of its control parameter, which is then no channel.
+
+        It has no guard, so that a collapse shows, and no intervals. Take its state from
+        `synchronize`. It passes through `jit`, `vmap` and `grad`.
+
+        Raises:
+            DataError: If the model was fitted without `parameters`, or the value is not finite.
+        """
+        return at_value(self, value)
 
     def point_of(self, state: Float[Array, "... dim"]) -> Float[Array, "... coordinates"]:
         """Where a state lies in the space of the `dynamics`."""

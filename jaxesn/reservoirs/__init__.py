@@ -8,9 +8,11 @@ from .deep import Deep
 from .differenced import Differenced
 from .esn import ACTIVATIONS, ESN
 from .local import Local
+from .modulated import Modulated
 from .nvar import NVAR
 
 __all__ = [
     "ACTIVATIONS", "ES2N", "ESN", "NVAR", "ArithmeticCoder", "Augmented", "Deep", "Differenced",
-    "Euler", "Legendre", "Local", "Oscillators", "Plastic", "Reservoir", "Timescales", "drive",
+    "Euler", "Legendre", "Local", "Modulated", "Oscillators", "Plastic", "Reservoir", "Timescales",
+    "drive",
 ]  # fmt: skip

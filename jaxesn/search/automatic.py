@@ -16,6 +16,7 @@ from ..checks import as_count, require_choice
 from ..data import Dataset
 from ..data.labels import Labels
 from ..data.outliers import Screening
+from ..data.parameters import NAME, with_parameter
 from ..data.ranges import Guard
 from ..data.series import Series
 from ..data.statistics import mean_period, trending
@@ -34,9 +35,11 @@ from .families import Family, Problem, families_for
 from .loop import Batched, Search
 from .results import Found, FoundFilter
 from .trials import Trial
+from .variation import with_variation
 from .voting import elect, needing_no_vote
 
 _SIZES = {"forecast": 300, "exponents": 600}
+_SIZE_WITH_PARAMETER = 150  # its readout has three times as many features
 _RECENT = 2000  # samples that a result keeps
 _REMATCHED = 4
 _LEAST_WITH_SLOW = 64  # trials; a state-space fit takes as long as so many
@@ -65,6 +68,7 @@ class ForecasterOptions(FilterOptions, total=False):
     """The keywords of `autofit` without targets."""
 
     known: Sequence[int | str]
+    parameters: Any
     physics: Map | None
     free: Sequence[str] | None
     aim: str
@@ -86,6 +90,7 @@ def autofit(
     reservoir: Reservoir | None = None,
     families: Sequence[type[Family] | str] | None = None,
     known: Sequence[int | str] = (),
+    parameters: Any = None,
     physics: Map | None = None,
     free: Sequence[str] | None = None,
     key: PRNGKeyArray | None = None,
@@ -121,13 +126,17 @@ def autofit(
             computed from the inputs alone. Networks with output feedback and state equations take
             part too.
         dt: As in `fit`. It labels the results and does not change the search.
-        size: Units in the network: by default 300, or 600 to aim at the exponents.
+        size: Units in the network: by default 300; 600 to aim at the exponents, and 150 with
+            `parameters`.
         reservoir: Tune this one, of any kind, rather than draw an `ESN`.
         families: What to search, by name or as subclasses of `search.Family`. By default
             `"esn"`, `"changes"`, `"squares"` and, with 64 trials or more, `"state-space"` and for
             targets `"feedback"`; `"nvar"` is tried only when named.
         known: Channels, by name or index, whose coming values `forecast` will be given. They are
             not scored.
+        parameters: The value of a control parameter: one for each series, one for each sample where
+            it drifts, or the name of its column. It becomes the model's last channel, which is
+            known. `model.at` and `bifurcations` then go to other values.
         physics: Imperfect equations for the network to correct: a `systems.Flow` or any map whose
             coordinates are the channels. `dt` is theirs.
         free: Which of their `models.constants` to fit first; by default all.
@@ -166,18 +175,22 @@ def autofit(
     usual_trials = _FORECASTER_TRIALS if targets is None else _FILTER_TRIALS
     may_stop = trials is None and targets is None
     trials = as_count(usual_trials if trials is None else trials, "trials")
-    size = _SIZES[aim] if size is None else as_count(size, "size")
+    if parameters is not None and (physics is not None or aim != "forecast"):
+        raise DataError("parameters cannot go with physics, or with another aim.")
+    usual_size = _SIZES[aim] if parameters is None else _SIZE_WITH_PARAMETER
+    size = usual_size if size is None else as_count(size, "size")
 
     if physics is None and free is not None:
         raise DataError("free names constants of the physics, so give physics too.")
     dt = dt if physics is None else step_for(require_map(physics), series, dt)
     dataset = _dataset(series, targets, reservoir, washout=washout, dt=dt, known=known)
     dataset, screening = dataset.screened(keep_outliers)
+    dataset = dataset if parameters is None else with_parameter(dataset, parameters)
     objective = objective_for(dataset, washout, horizon, folds=None)
     dataset = dataclasses.replace(dataset, washout=objective.washout)
     problem, seed = pose(dataset, aim if targets is None else "targets", size, reservoir, key)
-    if physics is not None:
-        problem = dataclasses.replace(problem, physics=fit_constants(physics, dataset.series, free))
+    physics = None if physics is None else fit_constants(physics, dataset.series, free)
+    problem = dataclasses.replace(problem, physics=physics, has_parameter=parameters is not None)
     search = Search(families_for(problem, families), Batched(objective), seed, seconds, began)
     search.may_stop = may_stop
     if families is None and trials < _LEAST_WITH_SLOW:
@@ -199,7 +212,13 @@ def autofit(
 
     search.appeal = nearer
     found = _search_forecaster(search, problem, trials, progress, screening, horizon is not None)
-    return dataclasses.replace(found, recent=dataset.tail[-_RECENT:], labels=Labels.of(series))
+    model, labels = found.model, Labels.of(series)
+    if problem.has_parameter:
+        model = with_variation(
+            model, found.recipe, dataset, jax.random.fold_in(problem.draw_key, 2)
+        )
+        labels = labels and labels._replace(columns=dataset.names or (*labels.columns, NAME))
+    return dataclasses.replace(found, model=model, recent=dataset.tail[-_RECENT:], labels=labels)
 
 
 def pose(

@@ -234,7 +234,7 @@ class Split:
         return _Draw(whole, self.runs(models, runs.PAIRS))
 
     def _fitted(self, recipe: Recipe, masks: np.ndarray) -> list[Forecaster]:
-        fit = _compiled_folds if recipe.traceable else _fit_folds
+        fit = compiled_folds if recipe.traceable else _fit_folds
         models = jax.device_get(fit(recipe, self.holdout.block, staged(masks)))
         return [pick(models, index, 0) for index in range(len(masks))]
 
@@ -276,7 +276,7 @@ def _fit_folds(recipe: Recipe, block: Block, masks: Array) -> Any:
     return recipe.fit_folds(block, masks)
 
 
-_compiled_folds = jax.jit(_fit_folds)
+compiled_folds = jax.jit(_fit_folds)
 
 
 def _calibrated(winner: Finished, split: Split, folds: Sequence[Forecaster]) -> Finished:

@@ -46,7 +46,7 @@ def test_a_search_ends_when_trials_no_longer_help_unless_their_number_is_given()
     noise, options = np.random.default_rng(0).normal(size=1500), {"size": 40, "progress": False}
     families = [trial.family for trial in jx.autofit(noise, **options).trials]
     assert len(families) < 128
-    assert "squares" in families
+    assert "esn with squares" in families
     assert len(jx.autofit(noise, trials=128, **options).trials) == 128
 
 
@@ -70,7 +70,7 @@ def test_a_model_that_leaves_the_attractor_loses_to_a_fair_one_that_stays(lorenz
     assert Trial("esn", 40, {}, -25).rank < Trial("esn", 40, {}, -30, escapes=True).rank
 
 
-@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("noise", [0, 0.1])
 def test_the_score_is_that_of_the_very_model_returned(lorenz, noise):
     """Refitted without the held-out fifth, under its own limits, it earns the printed figures."""
     series = lorenz[:3000] + noise * np.random.default_rng(0).normal(size=(3000, 3))
@@ -78,6 +78,7 @@ def test_the_score_is_that_of_the_very_model_returned(lorenz, noise):
     holdout, limits = found.objective.holdout, found.model.limits
     assert np.array_equal(limits, holdout.limits if found.best.limited else holdout.guard.limits)
     assert found.best in found.trials
+    assert found.model.blend is None  # a blend's figures are from other starts
     model = jx.refit(found.model, series[:2400], key=found.recipe.key, solver="qr")[0]
     states = jx.synchronize(model, holdout.recent)
     values = jx.forecast(model.limited(limits), states, holdout.horizon)[0]

@@ -1,6 +1,6 @@
 """The edge-of-stability echo state network."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -21,6 +21,8 @@ class ES2N(Cell):
 
     reservoir: ESN
     rotation: Dense
+
+    ranges: ClassVar[dict[str, tuple[float, float]]] = {"leak": (0.003, 0.5)}
 
     def __check_init__(self) -> None:
         require_shape(self.rotation.values, "The rotation", (self.size, self.size))

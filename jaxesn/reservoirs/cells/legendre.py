@@ -38,7 +38,8 @@ class Legendre(Reservoir):
     ) -> Self:
         """With so many polynomials for each of the `inputs`. The window need not be whole."""
         window = as_setting(window, "window", as_dtype(dtype), above=True)
-        return cls(window, *_sampled(window, as_count(order, "order")), as_count(inputs, "inputs"))
+        transition, gain = _sampled(window, as_count(order, "order"))
+        return cls(window, transition, gain, as_count(inputs, "inputs"))
 
     @property
     def size(self) -> int:

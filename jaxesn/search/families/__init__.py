@@ -9,6 +9,7 @@ from .changes import Changes
 from .echo_state import EchoState
 from .feedback import OutputFeedback
 from .given import Given
+from .parameters import Parameters
 from .polynomial import Polynomial
 from .ridge import RidgeFamily
 from .squares import Squares
@@ -36,6 +37,7 @@ __all__ = [
     "Family",
     "Given",
     "OutputFeedback",
+    "Parameters",
     "Polynomial",
     "Problem",
     "RidgeFamily",
@@ -47,7 +49,11 @@ __all__ = [
 def families_for(problem: Problem, kinds: Sequence[type[Family] | str] | None) -> list[Family]:
     """What these kinds, by default `FAMILIES`, offer for a problem."""
     chosen = FAMILIES if kinds is None else [kinds] if isinstance(kinds, str) else kinds
-    if problem.reservoir is not None and not {Given, Given.name} & set(chosen):
+    if problem.has_parameter:
+        if kinds is not None:
+            raise DataError("Give parameters or families, not both.")
+        chosen = [Parameters]
+    elif problem.reservoir is not None and not {Given, Given.name} & set(chosen):
         chosen = [Given, *chosen]  # the caller's own reservoir always takes part
     families: list[Family] = []
     for kind in chosen:

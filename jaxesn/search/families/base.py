@@ -31,6 +31,7 @@ class Problem:
         reservoir: The caller's own, if one was given.
         draw_key, noise_key: For random weights, and for the noise of training.
         physics: Equations that every model is to correct, if any.
+        has_parameter: Whether the last channel is a control parameter.
     """
 
     dataset: Dataset
@@ -42,6 +43,7 @@ class Problem:
     draw_key: PRNGKeyArray
     noise_key: PRNGKeyArray
     physics: Map | None = None
+    has_parameter: bool = False
 
     @property
     def closes_loop(self) -> bool:
