@@ -41,6 +41,10 @@ SECTIONS = {
     "observers": "observers",
     "intervals": "intervals",
     "strategies": "strategies --flows lorenz rucklidge",
+    "tipping": "tipping",
+    "physics": "physics --keys 2",
+    "control": "control",
+    "cells": "cells",
     "tasks": "tasks",
     "spatial": "spatial",
     "local": "local",
@@ -62,6 +66,7 @@ WITH_CASES = (
     "short",
     "diagnosis",
     "trust",
+    "tipping",
 )  # kept one by one
 ON_A_GPU = {
     "gpu-speed": "speed --peers ORC --sizes 300 2000",

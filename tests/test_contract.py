@@ -41,7 +41,9 @@ CELLS = {
     "oscillators": lambda: jx.reservoirs.Oscillators.of(network(60, 3), 1.0, 1.0),
     "timescales": lambda: jx.reservoirs.Timescales.of(network(60, 3), np.linspace(1, 0.5, 60)),
     "modulated": lambda: jx.reservoirs.Modulated(network(30, 2), jax.numpy.array(0.5), 2),
-    "plastic": lambda: jx.reservoirs.Plastic.of(network(60, 3), rotating_wave(200) / 8),
+    "plastic": lambda: jx.reservoirs.Plastic.of(
+        network(60, 3), rotating_wave(200).astype(np.float32) / 8
+    ),
 }
 KINDS |= CELLS
 LEARNERS = ["nvar", "deep", "augmented", "local"]
@@ -75,7 +77,7 @@ def rotating_wave(length):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "coder"])
 def test_fitting_saving_and_sweeping(kind, lorenz, tmp_path):
-    whole = rotating_wave(1510) if kind in ("shared", "legendre") else lorenz[:1510]
+    whole = rotating_wave(1510) if kind in ("shared", "euler", "legendre") else lorenz[:1510]
     reservoir, series, truth = KINDS[kind](), whole[:1500], whole[1500:]
     model, state = jx.fit(reservoir, series, ridge=1e-9, washout=100, increment=True)
     assert_allclose(jx.synchronize(model, series), state, atol=1e-12)

@@ -111,6 +111,9 @@ def fit(
         str | None,
         Option(metavar="A,B", help="Channels that are inputs, whose coming values will be given."),
     ] = None,
+    parameter: Annotated[
+        str | None, Option(metavar="NAME", help="The column that holds a control parameter.")
+    ] = None,
     dt: Step = None,
     size: Annotated[int | None, Option(min=1, help="Units in the network.  [default: 300]")] = None,
     trials: Trials = None,
@@ -142,7 +145,26 @@ def fit(
     inputs = [] if known is None else known.split(",")
     layout = _layout(sheet, time, time_format, missing, group, skip, decimal, encoding)
     search = {"size": size, "trials": trials, "aim": aim, "horizon": horizon}
+    search["parameters"] = parameter
     commands.fit(data, out, names, inputs, dt, layout, keep_outliers, seed, members, **search)
+
+
+@app.command()
+def bifurcations(
+    model: Model,
+    first: Annotated[float, Option("--from", help="The lowest value of the parameter.")],
+    last: Annotated[float, Option("--to", help="The highest.")],
+    values: Annotated[int, Option(min=2, max=10_000, help="How many, evenly spaced.")] = 101,
+    channel: Annotated[
+        str | None, Option(metavar="NAME", help="That of the diagram.  [default: the first]")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the diagram.")] = None,
+) -> None:
+    """Follow a MODEL from fit --parameter along it, and say where its attractor is lost."""
+    _start_jax()
+    from . import commands
+
+    commands.bifurcations(model, first, last, values, channel, out)
 
 
 @app.command()

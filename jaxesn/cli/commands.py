@@ -1,4 +1,4 @@
-"""What `jaxesn diagnose`, `fit`, `forecast`, `backtest`, `denoise` and `report` do."""
+"""What the commands do, but for `jaxesn demo`."""
 
 import contextlib
 import dataclasses
@@ -45,13 +45,13 @@ def diagnose(
     print(found)
     if out is None:
         return
-    with replacing(out) as file:
-        if out.suffix.lower() == ".json":
-            file.write(json.dumps(found.as_dict(), indent=1, allow_nan=False).encode())
-        else:
-            from ..report import figures
+    if out.suffix.lower() != ".json":
+        from ..report import figures
 
-            figures.of_diagnosis(found).savefig(file, format=out.suffix[1:].lower())
+        _write_picture(figures.of_diagnosis(found), out)
+        return
+    with replacing(out) as file:
+        file.write(json.dumps(found.as_dict(), indent=1, allow_nan=False).encode())
     print(f"Wrote {out}")
 
 
@@ -89,6 +89,12 @@ def fit(
     check_output(out, data)
     table = _described(data, columns, dt, layout, keep_outliers)
     key, inputs = jax.random.key(seed), [_channel(name, table) for name in known]
+    parameter = options["parameters"]
+    if parameter is not None and members > 1:
+        raise DataError("Give --parameter or --members, not both.")
+    if parameter is not None:
+        table = _with_column(table, parameter)
+        options["parameters"] = table.names[_channel(parameter, table, "--parameter")]
     # The reader has left no outliers.
     found = search.autofit(table, known=inputs, key=key, keep_outliers=True, **options)
     model, state = (
@@ -97,25 +103,74 @@ def fit(
         else (found.model, found.state)
     )
     if isinstance(table, Tables):
-        state = _synchronize(model, table.values)
+        state = _synchronize(model, table)
     save_for_table(out, model, state, table, layout["missing"])
     unit = "" if table.timeline.unit == "number" else f"\nA time unit is one {table.timeline.unit}."
     print(f"{found}{unit}\nSaved {out}")
 
 
-def _channel(name: str, table: Table | Tables) -> int:
+def _with_column(table: Table | Tables, name: str) -> Table | Tables:
+    """If the column of this name tells several series apart, it is made a channel of each too."""
+    group = table.series[0].group
+    if group is None or group[0].casefold() != name.strip().casefold():
+        return table
+
+    def widened(own: Table) -> Table:
+        assert own.group is not None
+        try:
+            value = float(own.group[1])
+        except ValueError:
+            raise DataError(
+                f"--parameter {name} holds {own.group[1]}, which is no number."
+            ) from None
+        values = np.column_stack([own.values, np.full(len(own.values), value)])
+        return dataclasses.replace(own, values=values, names=(*own.names, own.group[0]))
+
+    return Tables(list(map(widened, table.series)))
+
+
+def _channel(name: str, table: Table | Tables, flag: str = "--known") -> int:
     """The index of the channel with this name, in any case."""
     for names in (table.names, [own.casefold() for own in table.names]):
         for wanted in (name.strip(), name.strip().casefold()):
             if wanted in names:
                 return names.index(wanted)
-    raise DataError(f"--known {name} is none of the channels, which are {', '.join(table.names)}.")
+    raise DataError(f"{flag} {name} is none of the channels, which are {', '.join(table.names)}.")
 
 
 def _synchronize(model: Forecaster | Ensemble, values: Any) -> Any:
     if isinstance(model, Ensemble):
         return model.synchronize(values)
     return models.synchronize(model, values)
+
+
+def bifurcations(
+    path: Path, first: float, last: float, count: int, channel: str | None, out: Path | None
+) -> None:
+    from .. import analysis
+
+    if out is not None:
+        check_output(out, path)
+        _require_ending(out, _PICTURES)
+    model = Saved.open(path).leader
+    if model.variation is None:
+        raise DataError(f"{path} has no control parameter. Fit it with --parameter.")
+    found = analysis.bifurcations(model, np.linspace(first, last, count), channel=channel or 0)
+    print(found)
+    if out is not None:
+        from matplotlib.figure import Figure
+
+        from .. import plot
+
+        figure = Figure(figsize=(9, 6), layout="constrained")
+        plot.bifurcations(found, axes=figure.subplots(2, sharex=True, height_ratios=(3, 1)))
+        _write_picture(figure, out)
+
+
+def _write_picture(figure: Any, out: Path) -> None:
+    with replacing(out) as file:
+        figure.savefig(file, format=out.suffix[1:].lower())
+    print(f"Wrote {out}")
 
 
 def forecast(
@@ -231,9 +286,7 @@ def backtest(path: Path, data: str, layout: Layout, out: Path | None, **options:
 
         figure = Figure(layout="constrained")
         plot.backtest(result, ax=figure.subplots())
-        with replacing(out) as file:
-            figure.savefig(file, format=out.suffix[1:].lower())
-        print(f"Wrote {out}")
+        _write_picture(figure, out)
 
 
 def _longest(saved: Saved, data: str, layout: Layout) -> Table:

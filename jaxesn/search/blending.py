@@ -219,7 +219,7 @@ class Split:
         """The model of each fold."""
         try:
             return self._fitted(recipe, np.asarray(self.holdout.masks))
-        except NumericalError:  # too few data for a fold; the model's errors are then optimistic
+        except DataError, NumericalError:  # too few data for a fold; its errors are then optimistic
             return [unnamed(self.model)] * len(self.folds)
 
     def own(self, recipe: Recipe) -> tuple[list[Forecaster], np.ndarray]:

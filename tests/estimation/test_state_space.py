@@ -12,7 +12,10 @@ from scipy.signal import lfilter
 import jaxesn as jx
 from jaxesn import cli
 from jaxesn.cli.saved import save_for_table
+from jaxesn.data import Dataset
 from jaxesn.estimation import StateSpace
+from jaxesn.evaluation.holdout import Holdout
+from jaxesn.search.blending import Split
 
 pytestmark = pytest.mark.slow
 SAMPLES, EXPONENTS = 6000, np.array([0.9056, 0.0, -14.572])
@@ -250,6 +253,12 @@ def test_coloured_noise_is_not_taken_for_dynamics(lorenz):
     np.testing.assert_allclose(found.model.noise, 0.1, rtol=0.1)
     exponents = jx.lyapunov(found.model, found.state).exponents
     assert exponents[2] == pytest.approx(EXPONENTS[2], rel=0.02)
+
+
+def test_a_fold_too_short_for_it_does_not_end_the_calibration(found, x):
+    dataset = Dataset.of(x[:300], washout=37)
+    holdout = Holdout.of(dataset, 37, 10, folds=3, forward=True)
+    assert len(Split(dataset, holdout, found.model, 10, 37).by_fold(found.recipe)) == 3
 
 
 def test_a_fold_too_short_for_it_does_not_end_the_search(lorenz):

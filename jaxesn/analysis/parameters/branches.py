@@ -43,15 +43,15 @@ class Branch(NamedTuple):
 
 
 def branches(model: Forecaster, low: float, high: float) -> list[Branch]:
-    """Those of the equilibria that lie near the data of the middle example."""
+    """Those of the equilibria that lie within the data's range, at the middle example's value."""
     assert model.variation is not None
     examples = np.asarray(model.variation.examples)
     example = examples[len(examples) // 2]
     start = float(example[:, -1].mean())
     grid = np.linspace(min(low, start), max(high, start), _POINTS)
-    found = []
+    found, (least, most) = [], np.asarray(model.fitting.extent)[:, :-1]
     for seed in equilibria(model.at(start), example[:, :-1]):
-        if not seed.far:
+        if np.all((least <= seed.observed) & (seed.observed <= most)):
             below, ends_below = _followed(model, start, seed, grid[grid < start][::-1])
             above, ends_above = _followed(model, start, seed, grid[grid > start])
             found.append(_branch(below[:0:-1] + above, ends_below + ends_above, low, high))

@@ -71,7 +71,7 @@ def run(
     """
 
     def step(state: Array, _: None) -> tuple[Array, tuple]:
-        sample = fixed.observe(state)
+        sample = jnp.where(fixed.is_known, fixed.mean, fixed.observe(state))
         shown = None if channel is None else sample[channel]
         return fixed.step(state), (ground.excess(sample, value), shown)
 
