@@ -42,7 +42,7 @@ SECTIONS = {
     "intervals": "intervals",
     "strategies": "strategies --flows lorenz rucklidge",
     "tipping": "tipping",
-    "physics": "physics --keys 2",
+    "physics": "physics",
     "control": "control",
     "cells": "cells",
     "tasks": "tasks",

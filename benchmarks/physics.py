@@ -9,7 +9,7 @@ import jaxesn as jx
 
 from .common import Report, free_programs, machine, parser
 
-STARTS, SEEN = 32, 200
+STARTS, SEEN, NETWORKS = 32, 200, ["esn", "changes", "squares"]
 WAVES = 2 * np.pi / 22 * np.arange(17)
 
 
@@ -43,7 +43,6 @@ def lorenz(rho):
 # The system, a constant and its true and wrong values, the samples, the noise, and steps ahead.
 CASES = {
     "Lorenz, 300 samples, 1% noise": (lorenz, "rho", 28.0, 29.4, 300, 0.01, 500),
-    "Lorenz, 300 samples, 5% noise": (lorenz, "rho", 28.0, 29.4, 300, 0.05, 500),
     "Kuramoto–Sivashinsky, 4,000 samples": (ring, "growth", 1.0, 1.1, 4000, 0.0, 1500),
 }
 
@@ -64,7 +63,7 @@ def run(case, seed):
         return float(np.median(times))
 
     def tuned(**options):
-        options |= {"dt": float(system.dt), "key": key, "progress": False}
+        options |= {"dt": float(system.dt), "key": key, "families": NETWORKS, "progress": False}
         model = jx.autofit(data[:samples], **options).model
         free_programs()
         return model, valid(jx.forecast(model, jx.synchronize(model, recent), steps)[0])
@@ -77,14 +76,14 @@ def run(case, seed):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--keys", type=int, default=3)
+    options.add_argument("--keys", type=int, default=1)
     options.add_argument("--cases", type=int, nargs="*", default=range(len(CASES)))
     arguments = options.parse_args()
     report = Report(arguments.out)
     report.say(machine())
     report.table(
-        "Valid time, by key", "Wrong physics", "`autofit` without it", "With it, `free=()`",
-        "With it", "Error of the constant",
+        "Valid time, by key", "Wrong physics", "Network alone", "Hybrid, `free=()`",
+        "Hybrid", "Error of the constant",
     )  # fmt: skip
     for name, case in (list(CASES.items())[k] for k in arguments.cases):
         *times, errors = zip(*(run(case, seed) for seed in range(arguments.keys)), strict=True)

@@ -98,7 +98,7 @@ def main():
 
     def row(name, true, found):
         texts = (" and ".join(f"{x:.4f}" for x in own) or "none" for own in found)
-        report.row(name, true, "; ".join(texts))
+        report.row(name, str(true), "; ".join(texts))
 
     row("Lorenz: Hopf points of the wings", HOPF, [case(hopf, seed) for seed in few])
     flips, twos, threes = zip(*(case(cascade, seed) for seed in few), strict=True)

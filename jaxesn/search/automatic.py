@@ -137,8 +137,8 @@ def autofit(
         parameters: The value of a control parameter: one for each series, one for each sample where
             it drifts, or the name of its column. It becomes the model's last channel, which is
             known. `model.at` and `bifurcations` then go to other values.
-        physics: Imperfect equations for the network to correct: a `systems.Flow` or any map whose
-            coordinates are the channels. `dt` is theirs.
+        physics: Imperfect equations for the networks to correct: a `systems.Flow` or any map whose
+            coordinates are the channels. `dt` is theirs. A state-space model competes without them.
         free: Which of their `models.constants` to fit first; by default all.
         key: The same key gives the same model; a fixed one by default.
         trials: Settings to try, each with several ridges. By default there are 128 with targets,
@@ -218,7 +218,8 @@ def autofit(
             model, found.recipe, dataset, jax.random.fold_in(problem.draw_key, 2)
         )
         labels = labels and labels._replace(columns=dataset.names or (*labels.columns, NAME))
-    return dataclasses.replace(found, model=model, recent=dataset.tail[-_RECENT:], labels=labels)
+    recent = dataset.tail[-_RECENT:]
+    return dataclasses.replace(found, model=model, recent=recent, labels=labels, physics=physics)
 
 
 def pose(

@@ -61,6 +61,7 @@ class Found(_Found):
         screening: The missing-value codes and wild samples that were made gaps.
         recent: The end of the data, for plots.
         labels: Their times and names, if they were a pandas object or a `Table`.
+        physics: The equations that were given, with their fitted constants.
     """
 
     objective: ForecastObjective = dataclasses.field(repr=False)
@@ -70,6 +71,7 @@ class Found(_Found):
     verdicts: tuple[str, ...] = dataclasses.field(repr=False, default=())
     recent: Float[np.ndarray, "time channels"] | None = dataclasses.field(repr=False, default=None)
     labels: Labels | None = dataclasses.field(repr=False, default=None)
+    physics: Map | None = dataclasses.field(repr=False, default=None)
 
     def forecast(
         self, steps: int, level: float | None = None, *, known: Known | None = None
@@ -111,8 +113,8 @@ class Found(_Found):
             lines.append(textwrap.fill(f"{self.screening}.", 100))
         if gaps := int(self.model.fitting.gaps or 0):
             lines.append(f"{gaps} missing values were bridged as inputs and masked as targets.")
-        if self.model.physics is not None:
-            lines.append(textwrap.fill(_physics_in_words(self.model.physics), 100))
+        if self.physics is not None:
+            lines.append(textwrap.fill(_physics_in_words(self.physics, self.model), 100))
         if self.note:
             lines.append(self.note)
         if self.best.limited:
@@ -146,10 +148,11 @@ class Found(_Found):
         return " ".join([f"{sentence}.", *findings])
 
 
-def _physics_in_words(physics: Map) -> str:
+def _physics_in_words(physics: Map, model: Forecaster) -> str:
     named = [f"{name} {float(x):.5g}" for name, x in constants(physics).items() if x.ndim == 0]
     listed = f", whose constants are {', '.join(named)}" if named else ""
-    return f"It corrects the physics{listed}."
+    use = "does better without" if model.physics is None else "corrects"
+    return f"It {use} the physics{listed}."
 
 
 @dataclasses.dataclass(frozen=True)

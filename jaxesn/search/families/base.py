@@ -30,7 +30,7 @@ class Problem:
         size: The number of units that was asked for.
         reservoir: The caller's own, if one was given.
         draw_key, noise_key: For random weights, and for the noise of training.
-        physics: Equations that every model is to correct, if any.
+        physics: Equations that every network is to correct, if any.
         has_parameter: Whether the last channel is a control parameter.
     """
 

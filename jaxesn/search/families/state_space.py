@@ -61,7 +61,7 @@ class StateSpaces(Family):
         """For data with targets, those with inputs."""
         if not problem.closes_loop:
             return DrivenStateSpaces.offered(problem, earlier)
-        return [cls(problem)] if problem.reservoir is None and problem.physics is None else []
+        return [cls(problem)] if problem.reservoir is None else []
 
     def recipe(self, settings: Settings, size: int) -> Recipe:
         return self._recipes[tuple(settings.values())]
