@@ -16,13 +16,8 @@ FORCED = {"x, y and z": [0, 1, 2], "y alone": [1]}
 WING = np.array([72**0.5, 72**0.5, 27])
 PATH = np.repeat([WING, WING * [-1, -1, 1]], STEPS // 2, axis=0)
 ORC_MODELS = list(itertools.product((0.3, 0.6, 1.0), (0.1, 0.8), (0.1, 0.3), (1e-7, 1e-3)))
-ORC_WEIGHTS = (
-    (100, 1, 5),
-    (100, 0.1, 0),
-    (100, 1, 0),
-    (100, 10, 0),
-    (100, 50, 5),
-)  # the first are its defaults
+# Those of the misses, the inputs and their changes. The first are ORC's defaults.
+ORC_WEIGHTS = ((100, 1, 5), (100, 0.1, 0), (100, 1, 0), (100, 10, 0), (100, 50, 5))
 
 
 class Plant:
