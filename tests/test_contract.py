@@ -113,7 +113,8 @@ def gappy(lorenz, channels):
     [(kind, False) for kind in KINDS] + [(kind, True) for kind in KINDS if kind not in CELLS],
 )
 def test_a_fit_is_the_same_whole_in_pieces_and_under_jit(kind, targets, lorenz, monkeypatch):
-    monkeypatch.setattr(stream, "BLOCK_ROWS", 512)
+    # The last state is found from the last two blocks, and a weak spring rings for longer than 512.
+    monkeypatch.setattr(stream, "BLOCK_ROWS", 1024 if kind == "oscillators" else 512)
     reservoir = KINDS[kind]()
     data = (gappy(lorenz, reservoir.inputs), *[lorenz[:1300, 1:] ** 2] * targets)
     how = {"ridge": 0.1, "noise": 0.01, "key": KEY, "washout": 30, "increment": not targets}

@@ -18,8 +18,9 @@ class Oscillators(Cell):
     """v ← v + leak (σ(A y + W_in u + b) − γ y − ε v), and then y ← y + leak v.
 
     Each unit is a damped spring. Their γ are spread evenly up to `stiffness`, and their ε up to
-    `damping`. The state is y and then v, and the readout sees y. After Ceni and others,
-    *Random oscillators network for time series processing*.
+    `damping`. The state is y and then v, and the readout sees y. A spring is stable while
+    leak² γ + 2 leak ε < 4, as it is at the defaults; beyond that the state overflows. After Ceni
+    and others, *Random oscillators network for time series processing*.
     """
 
     reservoir: ESN
